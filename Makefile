@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup
+
+demo: setup
+	$(BIN)/rgbd-perception demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed
+	@$(BIN)/python -c 'from rgbd_perception.ros.environment import prepare; prepare()'
+
+# A sourced ROS distribution is used as it is: PyPI's ROS wheels must not be mixed into one, and its cv_bridge works
+# only with the NumPy that it was built for.
+ifdef ROS_DISTRO
+VENV_OPTIONS := --system-site-packages
+PACKAGES := -e '.[dev]' "numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__.split(".")[0])').*"
+TOOLS :=
+else
+PACKAGES := -e '.[ros,dev]'
+TOOLS := cmake c++
+endif
+
+.venv/installed: setup.py
+	@for tool in $(TOOLS); do command -v $$tool >/dev/null || { \
+		echo "error: $$tool is needed to generate ROS messages: sudo apt install build-essential cmake python3-dev" >&2; \
+		exit 1; }; done
+	@$(PYTHON) -m venv $(VENV_OPTIONS) .venv || { \
+		echo "error: Python 3.10 or newer with venv is needed: sudo apt install python3-venv" >&2; exit 1; }
+	@touch .venv/COLCON_IGNORE
+	$(BIN)/pip install $(PACKAGES)
+	@touch $@

@@ -1,0 +1,3 @@
+from rgbd_perception.cli import main
+
+main()

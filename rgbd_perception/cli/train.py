@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rgbd_perception.cli.common import progress
+from rgbd_perception.resources import resource
+from rgbd_perception.yaml_files import read_model
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or a shipped one: hrgan, convnext_cmffm or rd_ssd.")],
+    out: Annotated[Path, typer.Option(help="The run's folder. Give the same one again to resume.")],
+    data: Annotated[Path, typer.Option(help="The folder that the recipe's data paths start from.")] = Path(),
+    steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
+) -> None:
+    """Train one network from a recipe."""
+    from rgbd_perception.training.loop import Training
+    from rgbd_perception.training.recipe import Recipe
+
+    shipped = resource(f"config/recipes/{recipe}.yaml")
+    plan = read_model(Recipe, shipped if shipped.is_file() else Path(recipe))
+    plan.steps = steps or plan.steps
+    for source in plan.data:
+        source.path = data / source.path.expanduser()
+    training = Training(plan, out)
+    print(
+        f"Training {plan.network} from step {training.step} to {plan.steps}; losses go to {out / 'log.jsonl'}",
+        flush=True,
+    )
+    for _ in progress(training.run(), "Training", plan.steps, training.step):
+        pass
+    print(f"The weights are in {training.weights}")

@@ -1,0 +1,1 @@
+"""HRGAN, ConvNeXt-CMFFM and RD-SSD, and the files that hold their weights."""

@@ -1,0 +1,149 @@
+"""ConvNeXt-CMFFM: RGB-D semantic segmentation by two ConvNeXt branches that exchange features at every stage."""
+
+from __future__ import annotations
+
+import timm
+import torch
+import torch.nn.functional as F
+from timm.models.convnext import ConvNeXt, ConvNeXtBlock
+from torch import Tensor, nn
+
+from rgbd_perception.networks.common import (
+    DEPTH_CHANNELS,
+    Network,
+    NetworkConfig,
+    conv_bn_relu,
+    encode_depth,
+    normalize_color,
+    upsample,
+)
+from rgbd_perception.results import RICE_CLASSES
+
+
+class SegmenterConfig(NetworkConfig):
+    backbone: str
+    """The timm ConvNeXt that gives the colour branch its first weights."""
+    widths: tuple[int, int, int, int]
+    color_blocks: tuple[int, int, int, int]
+    depth_blocks: tuple[int, int, int, int]
+    depth_kernel: int
+    depth_mlp_ratio: int
+    depth_stride: int
+    """The depth branch reads every n-th pixel."""
+    reduction: int
+    """How much narrower than its input the hidden layer of a CMFFM's gates is."""
+    decoder_width: int
+    classes: tuple[str, ...] = RICE_CLASSES
+
+
+def _pointwise_mlp(in_channels: int, hidden: int, out_channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(in_channels, hidden, 1), nn.ReLU(inplace=True), nn.Conv2d(hidden, out_channels, 1))
+
+
+class CMFFM(nn.Module):
+    """The cross-modal feature fusion module, equations 1 to 7 of the paper."""
+
+    def __init__(self, channels: int, fused_channels: int, reduction: int) -> None:
+        super().__init__()
+        both, hidden = 2 * channels, 2 * channels // reduction
+        self.color_mlp = _pointwise_mlp(both, hidden, both)
+        self.depth_mlp = _pointwise_mlp(both, hidden, both)
+        self.spatial = _pointwise_mlp(both, hidden, 2)
+        self.fuse = _pointwise_mlp(both, fused_channels, fused_channels)
+        self.shortcut = nn.Conv2d(both, fused_channels, 1)
+        self.lambda_c1, self.lambda_c2, self.lambda_c, self.lambda_s = (
+            nn.Parameter(torch.tensor(0.5)) for _ in range(4)
+        )
+
+    def _rectify(self, own: Tensor, other: Tensor, mlp: nn.Module, spatial_weight: Tensor) -> Tensor:
+        pooled = torch.cat([own.amax((2, 3), keepdim=True), own.mean((2, 3), keepdim=True)], 1)
+        w1, w2 = mlp(pooled).sigmoid().chunk(2, 1)  # 1
+        # Equations 2, 5 and 6, with the scalars gathered so that each full map is multiplied once.
+        own_gain = 1 + self.lambda_c * self.lambda_c1 * w1 + self.lambda_s * spatial_weight
+        return own * own_gain + other * (self.lambda_c * self.lambda_c2 * w2)
+
+    def forward(self, color: Tensor, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Colour and depth features for the next stage, and the fused map for the decoder."""
+        color_weight, depth_weight = self.spatial(torch.cat([color, depth], 1)).sigmoid().chunk(2, 1)  # 3, 4
+        color_out = self._rectify(color, depth, self.color_mlp, color_weight)
+        depth_out = self._rectify(depth, color, self.depth_mlp, depth_weight)
+        both = torch.cat([color_out, depth_out], 1)
+        return color_out, depth_out, self.fuse(both) + self.shortcut(both)  # 7
+
+
+class ConvNeXtCMFFM(Network):
+    """Gives class logits at half the input's resolution."""
+
+    config: SegmenterConfig
+
+    def __init__(self, config: SegmenterConfig, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        widths, width = config.widths, config.decoder_width
+        color = ConvNeXt(depths=config.color_blocks, dims=widths)
+        if pretrained:
+            # timm stores some MLPs as 1x1 convolutions and some as linear layers; only the shape differs.
+            source = timm.create_model(config.backbone, pretrained=True).state_dict()
+            color.load_state_dict({name: source[name].view_as(own) for name, own in color.state_dict().items()})
+        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths)
+        patch = 4 // config.depth_stride
+        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS, widths[0], patch, patch)
+        for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
+            stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
+        # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
+        nn.init.constant_(depth.stem[1].weight, 0.1)
+        self.color_stem, self.color_stages = color.stem, color.stages
+        self.depth_stem, self.depth_stages = depth.stem, depth.stages
+        self.fusions = nn.ModuleList(CMFFM(channels, width, config.reduction) for channels in widths)
+        self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in widths)
+        self.decoder = nn.ModuleList(conv_bn_relu(width, width) for _ in widths[1:])
+        self.head = nn.Conv2d(width, 4 * len(config.classes), 1)
+
+    def _depth_block(self, channels: int) -> nn.Module:
+        config = self.config
+        return ConvNeXtBlock(
+            channels, kernel_size=config.depth_kernel, mlp_ratio=config.depth_mlp_ratio, ls_init_value=0.1
+        )
+
+    def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
+        step = self.config.depth_stride
+        color = self.color_stem(normalize_color(color))
+        depth = self.depth_stem(encode_depth(depth_m[..., ::step, ::step]))
+        skips = []
+        for color_stage, depth_stage, fusion, norm in zip(
+            self.color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
+        ):
+            color, depth, fused = fusion(color_stage(color), depth_stage(depth))
+            skips.append(norm(fused))
+        x = skips.pop()
+        for conv, skip in zip(self.decoder, reversed(skips), strict=True):
+            x = conv(upsample(x, skip) + skip)
+        return F.pixel_shuffle(self.head(x), 2)
+
+
+PRESETS = {
+    "paper": SegmenterConfig(
+        input_size=(640, 480),
+        backbone="convnext_large.fb_in22k_ft_in1k",
+        widths=(192, 384, 768, 1536),
+        color_blocks=(3, 3, 27, 3),
+        depth_blocks=(3, 3, 27, 3),
+        depth_kernel=7,
+        depth_mlp_ratio=4,
+        depth_stride=1,
+        reduction=4,
+        decoder_width=256,
+    ),
+    "compact": SegmenterConfig(
+        input_size=(384, 224),
+        backbone="convnext_atto.d2_in1k",
+        widths=(40, 80, 160, 320),
+        color_blocks=(1, 1, 2, 1),
+        depth_blocks=(1, 1, 1, 1),
+        depth_kernel=3,
+        depth_mlp_ratio=1,
+        depth_stride=2,
+        reduction=10,
+        decoder_width=32,
+    ),
+}

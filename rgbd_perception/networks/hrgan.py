@@ -1,0 +1,155 @@
+"""HRGAN: a recurrent detector finds highlights, a generator takes them out, and a discriminator judges."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rgbd_perception.networks.common import Network, NetworkConfig, upsample
+
+MASK_FLOOR, MASK_FULL = 0.1, 0.4
+"""The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
+
+
+class HighlightConfig(NetworkConfig):
+    size_step: ClassVar[int] = 16
+
+    stride: int
+    """The mask and the correction are this much coarser than the input."""
+    steps: int
+    residual_blocks: int
+    width: int
+    generator_widths: tuple[int, ...]
+    discriminator_width: int
+
+
+def _conv_relu(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(in_channels, out_channels, 3, stride, 1), nn.ReLU(inplace=True))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(_conv_relu(channels, channels), nn.Conv2d(channels, channels, 3, padding=1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(x + self.body(x))
+
+
+class ConvLSTM(nn.Module):
+    """Equation 1. A peephole has one weight a channel, so that any image size works."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.from_input = nn.Conv2d(channels, 4 * channels, 3, padding=1)
+        self.from_hidden = nn.Conv2d(channels, 4 * channels, 3, padding=1, bias=False)
+        self.w_ci, self.w_cf, self.w_co = (nn.Parameter(torch.zeros(channels, 1, 1)) for _ in range(3))
+
+    def forward(self, x: Tensor, state: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
+        """The next hidden and cell state. `None` is the all-zero start, whose terms are skipped."""
+        if state is None:
+            i, _, c, o = self.from_input(x).chunk(4, 1)
+            cell = i.sigmoid() * c.tanh()
+        else:
+            hidden, cell = state
+            i, f, c, o = (self.from_input(x) + self.from_hidden(hidden)).chunk(4, 1)
+            cell = (f + self.w_cf * cell).sigmoid() * cell + (i + self.w_ci * cell).sigmoid() * c.tanh()
+        return (o + self.w_co * cell).sigmoid() * cell.tanh(), cell
+
+
+class Generator(nn.Module):
+    """An encoder-decoder with skips."""
+
+    def __init__(self, in_channels: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        steps = list(zip(widths, widths[1:], strict=False))
+        self.entry = _conv_relu(in_channels, widths[0])
+        self.down = nn.ModuleList(_conv_relu(fine, coarse, stride=2) for fine, coarse in steps)
+        self.up = nn.ModuleList(_conv_relu(coarse, fine) for fine, coarse in reversed(steps))
+        self.head = nn.Conv2d(widths[0], 4, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = [self.entry(x)]
+        for down in self.down:
+            skips.append(down(skips[-1]))
+        x = skips.pop()
+        for up, skip in zip(self.up, reversed(skips), strict=True):
+            x = upsample(up(x), skip) + skip
+        return self.head(x)
+
+
+class HRGAN(Network):
+    config: HighlightConfig
+
+    def __init__(self, config: HighlightConfig, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        width = config.width
+        self.stem = _conv_relu(4, width, config.stride)
+        self.from_mask = nn.Conv2d(1, width, 1, bias=False)
+        self.blocks = nn.Sequential(*(ResidualBlock(width) for _ in range(config.residual_blocks)))
+        self.lstm = ConvLSTM(width)
+        self.to_mask = nn.Conv2d(width, 1, 1)
+        self.generator = Generator(2 * width, config.generator_widths)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d) and module is not self.generator.head:
+                nn.init.kaiming_normal_(module.weight, a=1)
+
+    def forward(self, color: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The correction for `apply_correction`, and the highlight mask after each step."""
+        white = color.amin(1, keepdim=True)
+        image = self.stem(torch.cat([color, white], 1) * 4 - 2)
+        masks, state = [torch.full_like(image[:, :1], 0.5)], None
+        for _ in range(self.config.steps):
+            state = self.lstm(self.blocks(image + self.from_mask(masks[-1])), state)
+            masks.append((4 * self.to_mask(state[0])).sigmoid())
+        assert state is not None
+        raw = self.generator(torch.cat([image + self.from_mask(masks[-1]), state[0]], 1))
+        strength = ((masks[-1] - MASK_FLOOR) / (MASK_FULL - MASK_FLOOR)).clamp(0, 1)
+        matte_white = F.avg_pool2d(white, self.config.stride) * (raw[:, 3:] + 1).sigmoid()
+        return torch.cat([strength * 1.5 * raw[:, :3].sigmoid(), matte_white], 1), masks[1:]
+
+
+def apply_correction(color: Tensor, correction: Tensor) -> Tensor:
+    """Take the highlights out of an image of any size.
+
+    A highlight adds white, so it shows as a rise in the darkest channel. A correction holds the level that this channel
+    would have on matte skin, and how much of the excess to take from red, green and blue. The excess is measured on the
+    image itself, so a coarse correction removes a fine highlight and leaves its neighbours alone.
+    """
+    correction = upsample(correction, color)
+    white = torch.minimum(torch.minimum(color[:, :1], color[:, 1:2]), color[:, 2:])
+    return (color - correction[:, :3] * F.relu(white - correction[:, 3:])).clamp(min=0)
+
+
+def patch_discriminator(width: int) -> nn.Sequential:
+    """Gives a logit a patch: is it from an image without highlights?"""
+    layers: list[nn.Module] = []
+    for channels, out in ((3, width), (width, 2 * width), (2 * width, 4 * width)):
+        layers += [nn.Conv2d(channels, out, 4, 2, 1), nn.LeakyReLU(0.2, inplace=True)]
+    return nn.Sequential(*layers, nn.Conv2d(4 * width, 1, 3, padding=1))
+
+
+PRESETS = {
+    "paper": HighlightConfig(
+        input_size=(512, 424),
+        stride=1,
+        steps=4,
+        residual_blocks=5,
+        width=32,
+        generator_widths=(64, 128, 256),
+        discriminator_width=64,
+    ),
+    "compact": HighlightConfig(
+        input_size=(256, 144),
+        stride=2,
+        steps=2,
+        residual_blocks=1,
+        width=8,
+        generator_widths=(8, 16, 32),
+        discriminator_width=16,
+    ),
+}

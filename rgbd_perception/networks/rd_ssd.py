@@ -1,0 +1,210 @@
+"""RD-SSD: a colour SSD and a depth SSD whose priors meet in one NMS."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import timm
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rgbd_perception.networks.boxes import CHANNELS, FRUIT, MATURITY, make_priors
+from rgbd_perception.networks.common import (
+    DEPTH_CHANNELS,
+    Network,
+    NetworkConfig,
+    conv_bn_relu,
+    encode_depth,
+    normalize_color,
+)
+from rgbd_perception.results import TOMATO_CLASSES
+
+NO_FRUIT_LOGIT = -20.0
+
+
+class DetectorConfig(NetworkConfig):
+    trunk: Literal["ssd300", "mobile"]
+    backbone: str
+    """The timm model inside the trunk."""
+    strides: tuple[int, ...]
+    prior_sizes: tuple[tuple[tuple[float, float], ...], ...]
+    """For each map, the width and height in input pixels of each prior of a cell."""
+    refined_maps: int
+    """How many of the finest maps pass an Inception block."""
+    color_veto: float | None
+    """If set, colour decides maturity, and depth's fruit logit can exceed colour's by this much at most."""
+    classes: tuple[str, ...] = TOMATO_CLASSES
+
+
+class Inception(nn.Module):
+    """The refinement block: 1x3 with 3x1 in place of 3x3, dilated to three receptive fields, as a residual."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        part = channels // 4
+        self.reduce = conv_bn_relu(channels, 4 * part, 1)
+        self.branches = nn.ModuleList(
+            nn.Sequential(*(conv_bn_relu(part, part, kernel, dilation=rate) for kernel in ((1, 3), (3, 1))))
+            for rate in (1, 2, 3)
+        )
+        self.merge = nn.Sequential(nn.Conv2d(4 * part, channels, 1, bias=False), nn.BatchNorm2d(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        direct, *parts = self.reduce(x).chunk(4, 1)
+        fields = [branch(part) for branch, part in zip(self.branches, parts, strict=True)]
+        return F.relu(x + self.merge(torch.cat([direct, *fields], 1)))
+
+
+class Stages(nn.ModuleList):
+    """Runs its modules in turn and returns what each gave."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [x := stage(x) for stage in self]
+
+
+class TopDown(nn.Module):
+    """Brings maps to one width and passes context from the coarse ones to the fine ones."""
+
+    def __init__(self, widths: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.lateral = nn.ModuleList(conv_bn_relu(channels, width, 1) for channels in widths)
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        maps = [lateral(x) for lateral, x in zip(self.lateral, maps, strict=True)]
+        for level in reversed(range(len(maps) - 1)):
+            maps[level] = maps[level] + F.interpolate(maps[level + 1], scale_factor=2.0)
+        return maps
+
+
+Trunk = tuple[nn.Module, tuple[int, ...]]
+"""A module that gives the feature maps, and their widths."""
+
+
+def ssd300_trunk(backbone: str, in_channels: int, pretrained: bool) -> Trunk:
+    """conv4_3, fc7 and conv8 to conv11: maps of 38, 19, 10, 5, 3 and 1."""
+    vgg = timm.create_model(backbone, pretrained=pretrained, in_chans=in_channels).features
+    vgg[16].ceil_mode = True  # 75 to 38
+
+    def extra(channels: int, out: int, stride: int, padding: int) -> nn.Module:
+        conv = nn.Conv2d(out // 2, out, 3, stride, padding)
+        return nn.Sequential(conv_bn_relu(channels, out // 2, 1), conv, nn.ReLU(inplace=True))
+
+    fc = (nn.MaxPool2d(3, 1, 1), conv_bn_relu(512, 1024, dilation=6), conv_bn_relu(1024, 1024, 1))
+    extras = (extra(1024, 512, 2, 1), extra(512, 256, 2, 1), extra(256, 256, 1, 0), extra(256, 256, 1, 0))
+    return Stages([vgg[:23], nn.Sequential(*vgg[23:30], *fc), *extras]), (512, 1024, 512, 256, 256, 256)
+
+
+def mobile_color_trunk(backbone: str, pretrained: bool) -> Trunk:
+    net = timm.create_model(backbone, pretrained=pretrained)
+    stages = Stages([nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:2]), net.blocks[2], net.blocks[3][:3]])
+    return nn.Sequential(stages, TopDown((64, 96, 128), 64)), (64, 64, 64)
+
+
+def mobile_depth_trunk() -> Trunk:
+    """Reads depth at half the resolution of colour."""
+    finest = nn.Sequential(conv_bn_relu(DEPTH_CHANNELS, 8, stride=2), conv_bn_relu(8, 16, stride=2))
+    middle = nn.Sequential(conv_bn_relu(16, 32, stride=2), conv_bn_relu(32, 32))
+    stages = Stages([finest, middle, conv_bn_relu(32, 32, stride=2)])
+    return nn.Sequential(stages, TopDown((16, 32, 32), 32)), (32, 32, 32)
+
+
+class Branch(nn.Module):
+    """One SSD. Gives (B, priors, CHANNELS)."""
+
+    def __init__(self, trunk: Trunk, config: DetectorConfig) -> None:
+        super().__init__()
+        self.trunk, widths = trunk
+        self.heads = nn.ModuleList()
+        for level, (width, sizes) in enumerate(zip(widths, config.prior_sizes, strict=True)):
+            head = nn.Conv2d(width, len(sizes) * CHANNELS, 3, padding=1)
+            nn.init.normal_(head.weight, std=0.01)
+            assert head.bias is not None
+            nn.init.zeros_(head.bias)
+            nn.init.constant_(head.bias[FRUIT::CHANNELS], -4.6)  # 1% of priors hold a fruit
+            self.heads.append(nn.Sequential(Inception(width), head) if level < config.refined_maps else head)
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = (head(features) for head, features in zip(self.heads, self.trunk(x), strict=True))
+        return torch.cat([m.permute(0, 2, 3, 1).reshape(x.shape[0], -1, CHANNELS) for m in maps], 1)
+
+
+class RDSSD(Network):
+    config: DetectorConfig
+
+    def __init__(self, config: DetectorConfig, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        if config.trunk == "ssd300":
+            color, depth = (ssd300_trunk(config.backbone, channels, pretrained) for channels in (3, DEPTH_CHANNELS))
+            self.depth_stride = 1
+        else:
+            color, depth = mobile_color_trunk(config.backbone, pretrained), mobile_depth_trunk()
+            self.depth_stride = 2
+        self.color, self.depth = Branch(color, config), Branch(depth, config)
+
+    def priors(self, width: int, height: int) -> Tensor:
+        """Colour's priors and then depth's, as centre and size in input pixels."""
+        return make_priors(width, height, self.config.strides, self.config.prior_sizes).repeat(2, 1)
+
+    def forward(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
+        """Each prior's raw prediction, and whether it saw anything: a depth prior over a hole did not."""
+        depth = encode_depth(depth_m[..., :: self.depth_stride, :: self.depth_stride])
+        seen = [
+            F.max_pool2d(depth[:, :1], stride // self.depth_stride, ceil_mode=True)
+            .flatten(1)[..., None]
+            .expand(-1, -1, len(sizes))
+            .flatten(1)
+            for stride, sizes in zip(self.config.strides, self.config.prior_sizes, strict=True)
+        ]
+        depth_seen = torch.cat(seen, 1)
+        predictions = torch.cat([self.color(normalize_color(color)), self.depth(depth)], 1)
+        return predictions, torch.cat([torch.ones_like(depth_seen), depth_seen], 1) > 0
+
+    def detect(self, color: Tensor, depth_m: Tensor) -> Tensor:
+        """Predictions ready for `boxes.decode`: blind priors are silenced and colour has had its veto."""
+        predictions, seen = self(color, depth_m)
+        by_color, by_depth = predictions.chunk(2, 1)
+        fruit, maturity = by_depth[..., FRUIT], by_depth[..., MATURITY]
+        if self.config.color_veto is not None:
+            fruit = torch.minimum(fruit, by_color[..., FRUIT] + self.config.color_veto)
+            maturity = by_color[..., MATURITY]
+        fruit = fruit.masked_fill(~seen.chunk(2, 1)[1], NO_FRUIT_LOGIT)
+        by_depth = torch.cat([by_depth[..., :FRUIT], fruit[..., None], maturity, by_depth[..., MATURITY.stop :]], 2)
+        return torch.cat([by_color, by_depth], 1)
+
+
+def _paper_prior_sizes() -> tuple[tuple[tuple[float, float], ...], ...]:
+    """Equation 9, and SSD's extra square between each scale and the next."""
+    scales = [300 * (0.2 + 0.7 * k / 5) for k in range(7)]
+    sizes = []
+    for k, count in enumerate((4, 6, 6, 6, 4, 4)):
+        between = math.sqrt(scales[k] * scales[k + 1])
+        ratios = (1, 2, 1 / 2, 3, 1 / 3)[: count - 1]
+        sizes.append(((between, between), *((scales[k] * r**0.5, scales[k] / r**0.5) for r in ratios)))
+    return tuple(sizes)
+
+
+PRESETS = {
+    "paper": DetectorConfig(
+        input_size=(300, 300),
+        keep_aspect=False,
+        trunk="ssd300",
+        backbone="vgg16.tv_in1k",
+        strides=(8, 16, 32, 64, 100, 300),
+        prior_sizes=_paper_prior_sizes(),
+        refined_maps=2,
+        color_veto=None,
+    ),
+    # At this size a Kinect V2 sees a 65 mm fruit as 47 px at 0.5 m and 16 px at 1.5 m. Close-ups need the last map.
+    "compact": DetectorConfig(
+        input_size=(640, 352),
+        trunk="mobile",
+        backbone="mobilenetv4_conv_small.e2400_r224_in1k",
+        strides=(8, 16, 32),
+        prior_sizes=(((15, 15), (25, 25)), ((40, 40), (64, 64)), ((100, 100), (160, 160))),
+        refined_maps=3,
+        color_veto=0.5,
+    ),
+}

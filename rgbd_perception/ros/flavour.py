@@ -1,0 +1,101 @@
+"""Chooses, from the ament index, between a distribution's libraries and what stands in for them elsewhere."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from ament_index_python import has_resource
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.time import Time
+from tf2_msgs.msg import TFMessage
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.sources import decoding
+from rgbd_perception.sources.pairing import QUEUE, SLOP_NS, Matcher, NearestMatcher, Pair
+from rgbd_perception.sources.transforms import TransformBuffer, to_matrix
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def installed(package: str) -> bool:
+    return bool(os.environ.get("AMENT_PREFIX_PATH")) and bool(has_resource("packages", package))
+
+
+class FilterMatcher:
+    """message_filters' synchronizer. Its callback runs under a lock that an exception would leave held, so it only collects."""
+
+    def __init__(self) -> None:
+        import message_filters
+
+        self._inputs = [message_filters.SimpleFilter(), message_filters.SimpleFilter()]
+        self._pairs: list[Pair] = []
+        self._synchronizer = message_filters.ApproximateTimeSynchronizer(self._inputs, QUEUE, SLOP_NS / 1e9)
+        self._synchronizer.registerCallback(lambda color, depth: self._pairs.append((color, depth)))
+
+    def add(self, stream: int, message: Any) -> Pair | None:
+        self._inputs[stream].signalMessage(message)
+        return self._pairs.pop() if self._pairs else None
+
+
+class Tf2Transforms:
+    def __init__(self, node: Node) -> None:
+        import tf2_ros
+        from rclpy.clock import JumpThreshold
+        from rclpy.duration import Duration
+
+        self._buffer, self._failure = tf2_ros.Buffer(), tf2_ros.TransformException
+        self._listener = tf2_ros.TransformListener(self._buffer, node)
+        backwards = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=False)
+        self._on_rewind = node.get_clock().create_jump_callback(backwards, post_callback=lambda _: self._buffer.clear())
+
+    def lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
+        try:  # To tf2, a stamp of 0 means "the latest", which is not the image's.
+            found = self._buffer.lookup_transform(
+                target.lstrip("/"), source.lstrip("/"), Time(nanoseconds=max(stamp, 1))
+            )
+        except self._failure as error:
+            raise PerceptionError(f"TF does not lead from '{source}' to '{target}' at the image's stamp") from error
+        return to_matrix(found.transform)
+
+
+def make_matcher() -> Matcher:
+    return FilterMatcher() if installed("message_filters") else NearestMatcher()
+
+
+def make_unpack() -> decoding.Unpack:
+    if not installed("cv_bridge"):
+        return decoding.unpack
+    from cv_bridge import CvBridge
+
+    bridge = CvBridge()
+
+    def unpack(message: Any) -> np.ndarray:
+        # cv_bridge shears rows whose padding is not a whole pixel, and swaps bytes with a call that NumPy 2 lacks.
+        plain = not message.is_bigendian and message.step % message.width == 0
+        return bridge.imgmsg_to_cv2(message) if plain else decoding.unpack(message)
+
+    return unpack
+
+
+def make_transforms(node: Node) -> Tf2Transforms | TransformBuffer:
+    if installed("tf2_ros_py"):
+        return Tf2Transforms(node)
+    buffer = TransformBuffer()
+
+    def listen(topic: str, static: bool, qos: QoSProfile) -> None:
+        def store(message: TFMessage) -> None:
+            for transform in message.transforms:
+                buffer.add(transform, static)
+
+        node.create_subscription(TFMessage, topic, store, qos)
+
+    listen("/tf", False, QoSProfile(depth=100, reliability=ReliabilityPolicy.RELIABLE))
+    listen("/tf_static", True, QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL))
+    return buffer
+
+
+def describe() -> str:
+    return ", ".join(name for name in ("message_filters", "cv_bridge", "tf2_ros_py") if installed(name)) or "built in"

@@ -1,0 +1,96 @@
+"""Every setting and its default. ROS parameters, launch arguments and command options all come from here."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+CROPS = ("tomato", "rice")
+COLOR_TOPIC = "camera/color/image_raw"
+DEPTH_TOPIC = "camera/aligned_depth_to_color/image_raw"
+CAMERA_INFO_TOPIC = "camera/color/camera_info"
+PROCESSED_TOPIC = "perception/processed"
+
+
+def _known_crops(text: str) -> str:
+    names = [name.strip() for name in text.split(",")]
+    if not set(names) <= set(CROPS):
+        raise ValueError(f"must be tomato, rice or tomato,rice, not '{text}'")
+    return ",".join(names)
+
+
+def _six_numbers(text: str) -> str:
+    if len([float(word) for word in text.split()]) != 6:
+        raise ValueError("must be six numbers: x y z roll pitch yaw")
+    return text
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class PipelineSettings(Settings):
+    crops: Annotated[str, AfterValidator(_known_crops)] = Field(",".join(CROPS), description="What to look for.")
+    engine: Literal["auto", "openvino", "cuda", "torch"] = Field(
+        "auto", description="auto is cuda (FP16) with a GPU and openvino without; torch is the FP32 reference."
+    )
+    min_score: float = Field(0.4, ge=0.001, le=1, description="The least confidence at which a tomato is reported.")
+    highlight_removal: bool = Field(True, description="Run HRGAN before the other networks.")
+    hrgan_weights: str = Field("", description="A checkpoint to use in place of the shipped highlight remover.")
+    segmenter_weights: str = Field("", description="A checkpoint to use in place of the shipped rice segmenter.")
+    detector_weights: str = Field("", description="A checkpoint to use in place of the shipped tomato detector.")
+    reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of the frame's origin.")
+    pick_maturity: Literal["immature", "semi_mature", "mature"] = Field(
+        "mature", description="The least ripe class that is offered for picking."
+    )
+
+
+class TopicSettings(Settings):
+    color_topic: str = Field("", description="The colour topic of source:=topics or of a bag.")
+    depth_topic: str = Field("", description="Its depth topic, aligned to colour.")
+    camera_info_topic: str = Field("", description="Its colour camera's CameraInfo topic.")
+
+
+class PerceptionSettings(PipelineSettings, TopicSettings):
+    target_frame: str = Field("", description="The frame of 3D results. Empty means the colour optical frame.")
+    max_age: float = Field(0.5, gt=0, description="A frame older than this many seconds gives no pick targets.")
+
+
+class MountSettings(Settings):
+    mount_frame: str = Field("", description="The robot's frame that the camera is fixed to, if this should say so.")
+    mount_pose: Annotated[str, AfterValidator(_six_numbers)] = Field(
+        "0 0 0 0 0 0", description="camera_link in mount_frame: x y z in metres, then roll pitch yaw in radians."
+    )
+
+
+class CameraSettings(MountSettings):
+    resolution: Literal["960x540", "1920x1080"] = Field("960x540", description="The size of the camera's images.")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = self.resolution.split("x")
+        return int(width), int(height)
+
+
+class KinectSettings(CameraSettings):
+    serial: str = Field("", description="Which Kinect to open. Empty means the first.")
+
+
+class SimulatorSettings(CameraSettings):
+    scene: Literal["tomato", "rice"] = Field("tomato", description="What source:=sim shows.")
+    seed: int = Field(1003, ge=0, description="Which scene of that kind.")
+
+
+class ReplaySettings(MountSettings, TopicSettings):
+    source: str = Field("kinect", description="kinect, sim, topics, or the path of a bag, folder or video.")
+    loop: bool = Field(False, description="Replay again and again.")
+    rate: float = Field(1.0, gt=0, description="Replay speed, where 1 is as recorded.")
+    lockstep: bool = Field(True, description="Replay waits for each frame's result, so that none is dropped.")
+
+
+class LaunchSettings(PerceptionSettings, KinectSettings, SimulatorSettings, ReplaySettings):
+    namespace: str = Field("", description="A namespace for the nodes and their topics.")
+    params_file: str = Field("", description="A ROS parameter file. Launch arguments win over it.")
+    use_sim_time: bool = Field(False, description="Take the time from /clock. A replayed source always does.")
+    rviz: bool = Field(False, description="Also start RViz with a ready view.")

@@ -1,0 +1,74 @@
+"""Streams of simulated frames: passes along rows, and a loop for live use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.simulator.renderer import Renderer, View
+from rgbd_perception.simulator.rice_paddy import rice_paddy
+from rgbd_perception.simulator.sensor import KINECT_V2, sense_color, sense_depth
+from rgbd_perception.simulator.tomato_row import tomato_row
+
+SCENES = {"tomato": tomato_row, "rice": rice_paddy}
+FRAME_RATE = 30
+PAUSE_NS = 10**9
+"""Before each scene. It ends all tracks, and keeps the first stamp from 0, which ROS reads as "no time"."""
+
+
+@dataclass(frozen=True)
+class Shot:
+    frame: RgbdFrame
+    """Its pose leads to the world frame."""
+    truth: View
+    scene: int
+    spike_height_m: float | None
+
+
+def passes(crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int], speed_m_s: float) -> Iterator[Shot]:
+    """For each of `scenes` scenes, `frames` frames from a vehicle that drives along it and sways a little."""
+    camera = KINECT_V2.resized(*size)
+    for number in range(scenes):
+        rng = np.random.default_rng([seed, number])
+        scene = SCENES[crop](rng, travel_m=speed_m_s * (frames - 1) / FRAME_RATE)
+        renderer = Renderer(scene)
+        for step in range(frames):
+            seconds, index = step / FRAME_RATE, number * frames + step
+            pose = scene.pose.copy()
+            pose[:3, 3] += (speed_m_s * seconds, 0, 0.004 * np.sin(5 * seconds))
+            pose[:3, :3] @= Rotation.from_rotvec(0.006 * np.sin(np.array([3.1, 2.3, 4.3]) * seconds)).as_matrix()
+            view = renderer.render(camera, pose)
+            color, clean = sense_color(rng, view.color, view.clean)
+            stamp_ns = (number + 1) * PAUSE_NS + index * 10**9 // FRAME_RATE
+            frame = RgbdFrame(
+                color, sense_depth(rng, view.depth_m, camera), camera, stamp_ns, f"{index:06d}", pose=pose
+            )
+            yield Shot(frame, replace(view, color=color, clean=clean), number, scene.spike_height_m)
+
+
+def panning_views(crop: str, seed: int, size: tuple[int, int], count: int = 45) -> Iterator[RgbdFrame]:
+    """One sweep of a panning camera, to be played to and fro at no cost.
+
+    A camera that only turns sees the same rays from the same point, so one wide render gives every frame exactly.
+    """
+    rng = np.random.default_rng(seed)
+    scene = SCENES[crop](rng, distance_m=0.8)
+    camera = KINECT_V2.resized(*size)
+    pad_x, pad_y = size[0] // 8, size[1] // 12
+    wide = replace(
+        camera, width=size[0] + 2 * pad_x, height=size[1] + 2 * pad_y, cx=camera.cx + pad_x, cy=camera.cy + pad_y
+    )
+    view = Renderer(scene).render(wide, scene.pose)
+    rays = camera.rays(np.indices(size, np.float32).T)
+    for yaw in 0.08 * np.cos(np.linspace(0, np.pi, count)):
+        turn = Rotation.from_rotvec((0, yaw, 0)).as_matrix()
+        to_wide = wide.matrix @ turn @ np.linalg.inv(camera.matrix)
+        color = cv2.warpPerspective(view.color, to_wide, size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR)
+        depth_m = cv2.warpPerspective(view.depth_m, to_wide, size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST)
+        depth_m = sense_depth(rng, depth_m / (rays @ turn[2].astype(np.float32)), camera)
+        yield RgbdFrame(sense_color(rng, color)[0], depth_m, camera)

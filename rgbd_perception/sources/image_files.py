@@ -1,0 +1,54 @@
+"""Reading and writing image files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.frame import from_millimetres
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def images_in(folder: Path) -> list[Path]:
+    """In name order, without the hidden twins that macOS leaves on removable drives."""
+    return sorted(p for p in folder.iterdir() if p.suffix.lower() in IMAGE_SUFFIXES and not p.name.startswith("."))
+
+
+def decode_image(data: bytes | np.ndarray, flags: int, name: object) -> np.ndarray:
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise PerceptionError(f"{name} is not a readable image")
+    return image
+
+
+def read_color(path: Path) -> np.ndarray:
+    """RGB, turned upright as its EXIF data says."""
+    return cv2.cvtColor(decode_image(path.read_bytes(), cv2.IMREAD_COLOR, path), cv2.COLOR_BGR2RGB)
+
+
+def read_depth(path: Path) -> np.ndarray:
+    depth_mm = decode_image(path.read_bytes(), cv2.IMREAD_UNCHANGED, path)
+    if depth_mm.dtype != np.uint16 or depth_mm.ndim != 2:
+        raise PerceptionError(f"{path} is not depth: it must have one 16-bit channel of millimetres")
+    return from_millimetres(depth_mm)
+
+
+def read_labels(path: Path) -> np.ndarray:
+    labels = decode_image(path.read_bytes(), cv2.IMREAD_UNCHANGED, path)
+    if labels.dtype != np.uint8 or labels.ndim != 2:
+        raise PerceptionError(f"{path} is not a label image: it must be 8-bit grey, with a class number a pixel")
+    return labels
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """Writes RGB, or one channel, and makes the folder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    path.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())

@@ -1,0 +1,24 @@
+"""Opens whatever recording a path names."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.settings import TopicSettings
+from rgbd_perception.sources.bag import BagSource, is_bag
+from rgbd_perception.sources.folder import FolderSource
+from rgbd_perception.sources.image_files import IMAGE_SUFFIXES
+from rgbd_perception.sources.video import VideoSource
+
+Recording = BagSource | FolderSource | VideoSource
+
+
+def open_recording(path: Path, topics: TopicSettings, target_frame: str = "") -> Recording:
+    if not path.exists():
+        raise PerceptionError(f"input {path} does not exist")
+    if is_bag(path):
+        return BagSource(path, topics, target_frame)
+    if target_frame:
+        raise PerceptionError(f"a target frame needs a bag with TF, and {path} is not a bag")
+    return FolderSource(path) if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES else VideoSource(path)

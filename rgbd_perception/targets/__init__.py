@@ -1,0 +1,1 @@
+"""From boxes and masks to things that an arm can move to."""

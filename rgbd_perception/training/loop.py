@@ -1,0 +1,145 @@
+"""The one training loop. Run it again on the same folder and it goes on from its last save."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.swa_utils import AveragedModel
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.networks.checkpoint import ARCHITECTURES, Card, load_checkpoint, read_card, save_checkpoint
+from rgbd_perception.networks.common import Network
+from rgbd_perception.resources import shipped_weights
+from rgbd_perception.training.batches import Batches
+from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.tasks import TASKS
+
+SAVE_EVERY_S = 60
+WARM_UP_SHARE = 0.03
+
+
+def _first_network(recipe: Recipe) -> tuple[Network, Card]:
+    """The network to start from, and its card with this recipe's data and terms added."""
+    architecture = ARCHITECTURES[recipe.network]
+    if recipe.preset not in architecture.presets:
+        raise PerceptionError(f"preset '{recipe.preset}' is not one of {', '.join(architecture.presets)}")
+    if recipe.start in ("imagenet", "scratch"):
+        network = architecture.build(architecture.presets[recipe.preset], pretrained=recipe.start == "imagenet")
+        card = Card(network=recipe.network, preset=recipe.preset, config=network.config.model_dump(mode="json"))
+    else:
+        path = shipped_weights(recipe.network) if recipe.start == "shipped" else Path(recipe.start)
+        network, card = load_checkpoint(path, recipe.network), read_card(path)
+        if card.preset != recipe.preset:
+            raise PerceptionError(f"{path} is a {card.preset} network, but the recipe asks for {recipe.preset}")
+    card.data = list(dict.fromkeys(card.data + [source.credit or source.path.name for source in recipe.data]))
+    card.terms = " ".join(dict.fromkeys(filter(None, (card.terms, recipe.terms))))
+    return network, card
+
+
+def _averaged(average: torch.Tensor, latest: torch.Tensor, count: Any) -> torch.Tensor:
+    """A moving average of the weights that is short at first, and spans about 300 steps later."""
+    return average.lerp(latest, max(1 / 300, 9 / (10 + int(count)))) if latest.is_floating_point() else latest
+
+
+class Training:
+    """Leaves NETWORK.safetensors, log.jsonl and the resumable state.pt in `folder`."""
+
+    def __init__(self, recipe: Recipe, folder: Path) -> None:
+        self.recipe, self.folder, self.step = recipe, folder, 0
+        self.weights = folder / f"{recipe.network}.safetensors"
+        state = self._saved_state()
+        torch.manual_seed(recipe.seed)
+        network, self._card = _first_network(recipe)
+        self._first_steps = self._card.steps
+        self._batches = Batches(recipe, network.config)
+        self._batches.check()
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._task = TASKS[recipe.network](network, recipe).train()
+        self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._optimizer = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._average = AveragedModel(network, avg_fn=_averaged, use_buffers=True)
+        if state:
+            self.step = state["step"]
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"task": self._task, "optimizer": self._optimizer, "average": self._average}
+
+    def _identity(self) -> str:
+        """The recipe without its data's location, which may change between sittings."""
+        return self.recipe.model_dump_json(exclude={"data": {"__all__": {"path"}}})
+
+    def _saved_state(self) -> dict[str, Any] | None:
+        path = self.folder / "state.pt"
+        if not path.is_file():
+            if self.weights.exists():
+                raise PerceptionError(f"{self.weights} exists and would be overwritten: choose another folder")
+            return None
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["recipe"] != self._identity():
+            raise PerceptionError(f"{self.folder} holds a run of a different recipe: choose another folder")
+        return state
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
+        for name, module in self._task.named_modules():
+            path = name.removeprefix("network.") + "."
+            factor = next((f for start, f in self.recipe.rate_factors.items() if path.startswith(start + ".")), 1.0)
+            if factor == 0:
+                module.eval().requires_grad_(False)
+            for weight in module.parameters(recurse=False):
+                if weight.requires_grad:
+                    groups.setdefault((factor, weight.ndim > 1), []).append(weight)
+        return [
+            {"params": weights, "factor": factor, "weight_decay": self.recipe.weight_decay * decays}
+            for (factor, decays), weights in groups.items()
+        ]
+
+    def run(self) -> Iterator[float]:
+        """Trains to the end, and yields the loss of each step."""
+        recipe = self.recipe
+        workers = min(12, (os.cpu_count() or 1) - 1) if self._device == "cuda" else 0
+        steps = range(self.step, recipe.steps)
+        sums: Counter[str] = Counter()
+        saved_at, saved_step = time.monotonic(), self.step
+        for batch in torch.utils.data.DataLoader(self._batches, batch_size=None, sampler=steps, num_workers=workers):
+            progress = (self.step + 1) / (recipe.steps + 1)
+            schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+            for group in self._optimizer.param_groups:
+                group["lr"] = recipe.learning_rate * group["factor"] * schedule
+            terms = self._task([{key: value.to(self._device) for key, value in item.items()} for item in batch])
+            loss = torch.stack(list(terms.values())).sum()
+            if not loss.isfinite():
+                raise PerceptionError(f"the loss is not finite at step {self.step}: lower learning_rate")
+            self._optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(self._task.parameters(), 5.0)
+            self._optimizer.step()
+            self._average.update_parameters(self._task.network)
+            self.step += 1
+            sums.update({name: term.item() for name, term in terms.items()})
+            if self.step == recipe.steps or time.monotonic() - saved_at > SAVE_EVERY_S:
+                self._save({name: round(total / (self.step - saved_step), 5) for name, total in sums.items()})
+                sums, saved_at, saved_step = Counter(), time.monotonic(), self.step
+            yield loss.item()
+
+    def _save(self, mean_losses: dict[str, float]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        partial = self.folder / "state.partial"
+        torch.save(state | {"step": self.step, "recipe": self._identity()}, partial)
+        partial.replace(self.folder / "state.pt")
+        self._card.steps = self._first_steps + self.step
+        save_checkpoint(self.weights, self._average.module, self._card)
+        with (self.folder / "log.jsonl").open("a") as log:
+            print(json.dumps({"step": self.step, **mean_losses}), file=log)

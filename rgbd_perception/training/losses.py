@@ -1,0 +1,120 @@
+"""The losses of the three networks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
+
+from rgbd_perception.networks.boxes import FRUIT, MATURITY, OCCLUDED, OFFSETS, from_offsets, to_offsets
+
+MATCH_IOU = 0.5
+NEGATIVES_PER_MATCH = 3
+
+
+def partial_label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
+    """Cross-entropy over dimension 1, where the truth is any of the `allowed` classes: it prefers none of them."""
+    return logits.logsumexp(1) - logits.masked_fill(~allowed, -1e4).logsumexp(1)
+
+
+def segmentation_loss(logits: Tensor, allowed_bits: Tensor) -> dict[str, Tensor]:
+    """The paper's cross-entropy, and a soft IoU over the pixels where each class is known, which thin spikes need."""
+    bits = 1 << torch.arange(logits.shape[1], device=logits.device)
+    allowed = (allowed_bits[:, None] & bits[:, None, None]) > 0
+    certain = allowed & (allowed.sum(1, keepdim=True) == 1)
+    probs = logits.softmax(1) * (certain | ~allowed)
+    overlap = (probs * certain).sum((0, 2, 3))
+    union = (probs + certain).sum((0, 2, 3)) - overlap
+    return {"classes": partial_label_loss(logits, allowed).mean(), "iou": 1 - ((overlap + 1) / (union + 1)).mean()}
+
+
+class Matches(NamedTuple):
+    """For each prior, its fruit's labels, and whether it counts as fruit, as background, or as neither."""
+
+    boxes_xyxy: Tensor
+    maturities: Tensor
+    occluded: Tensor
+    positive: Tensor
+    negative: Tensor
+
+
+def match_priors(
+    priors: Tensor, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor, at_least: int
+) -> Matches:
+    """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best `at_least` anyway."""
+    count = len(priors)
+    if not len(boxes_xyxy):
+        nothing = torch.zeros(count, dtype=torch.bool, device=priors.device)
+        return Matches(torch.zeros_like(priors), nothing[:, None].expand(-1, 3), nothing.float(), nothing, ~nothing)
+    iou = box_iou(boxes_xyxy, box_convert(priors, "cxcywh", "xyxy"))
+    # Priors that hold a whole small fruit tie on IoU; the nearest of them should win.
+    boxes = box_convert(boxes_xyxy, "xyxy", "cxcywh")
+    distance = torch.cdist(boxes[:, :2], priors[:, :2]) / priors[:, 2]
+    fit = iou - 0.05 * distance
+    chosen = (iou > MATCH_IOU).scatter(1, fit.topk(at_least, dim=1).indices, True)
+    claim = (fit + 1).masked_fill(~chosen | ignored[:, None], 0)
+    claim.scatter_add_(1, fit.argmax(1, keepdim=True), (~ignored)[:, None].float())
+    best, fruit = claim.max(0)
+    doubtful = (chosen | (iou > 0.3))[ignored].any(0)
+    return Matches(boxes_xyxy[fruit], maturities[fruit], occluded[fruit], best > 0, (best == 0) & ~doubtful)
+
+
+def attribute_losses(predictions: Tensor, matches: Matches, sees_color: Tensor) -> dict[str, Tensor]:
+    """Maturity and occlusion of the matched priors, as far as their labels tell."""
+    count = matches.positive.sum().clamp(min=1)
+    ripe, known = matches.positive & sees_color, matches.positive & ~matches.occluded.isnan()
+    logits = predictions[known][:, OCCLUDED]
+    return {
+        "maturity": partial_label_loss(predictions[ripe][:, MATURITY], matches.maturities[ripe]).sum() / count,
+        "occluded": F.binary_cross_entropy_with_logits(logits, matches.occluded[known], reduction="sum") / count,
+    }
+
+
+def multibox_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict[str, Tensor]:
+    """Equation 12: confidence on the matches and the hardest negatives, and smooth L1 on the offsets, over N."""
+    positive = matches.positive
+    count = int(positive.sum())
+    logits = predictions[..., FRUIT]
+    negatives = F.softplus(logits[matches.negative])
+    hardest = negatives.topk(min(NEGATIVES_PER_MATCH * max(count, 1), len(negatives))).values
+    wanted = to_offsets(matches.boxes_xyxy[positive], priors.expand_as(matches.boxes_xyxy)[positive])
+    return {
+        "fruit": (F.softplus(-logits[positive]).sum() + hardest.sum()) / max(count, 1),
+        "box": F.smooth_l1_loss(predictions[positive][:, OFFSETS], wanted, reduction="sum") / max(count, 1),
+    }
+
+
+def quality_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict[str, Tensor]:
+    """The compact preset's form of equation 12: a focal loss whose target is the box's IoU, and GIoU.
+
+    A score then says how good its box is, so NMS keeps the better of the two branches' boxes.
+    """
+    positive = matches.positive
+    count = positive.sum().clamp(min=1)
+    boxes = from_offsets(predictions[positive][:, OFFSETS], priors.expand_as(matches.boxes_xyxy)[positive])
+    giou_loss = generalized_box_iou_loss(boxes, matches.boxes_xyxy[positive])
+    logits = predictions[..., FRUIT]
+    target = torch.zeros_like(logits)
+    target[positive] = ((1 - giou_loss.detach()) / 0.85).clamp(0, 1)
+    focal = F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (logits.sigmoid() - target) ** 2
+    return {"fruit": 2 * focal[positive | matches.negative].sum() / count, "box": 2 * giou_loss.sum() / count}
+
+
+def mask_loss(masks: Sequence[Tensor], truth: Tensor) -> Tensor:
+    """HRGAN's equation 3: each step counts twice as much as the one before."""
+    steps = len(masks)
+    return torch.stack([0.5 ** (steps - i) * F.mse_loss(mask, truth) for i, mask in enumerate(masks)]).sum()
+
+
+def discriminator_loss(on_clean: Tensor, on_generated: Tensor) -> Tensor:
+    """The negative of HRGAN's equation 5, from logits."""
+    return F.softplus(-on_clean).mean() + F.softplus(on_generated).mean()
+
+
+def generator_loss(on_generated: Tensor) -> Tensor:
+    """The generator's side of equation 5, in the form that does not saturate."""
+    return F.softplus(-on_generated).mean()
