@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ from rgbd_perception.networks.boxes import decode
 from rgbd_perception.networks.checkpoint import NetworkName, load_checkpoint
 from rgbd_perception.networks.common import NetworkConfig
 from rgbd_perception.resources import shipped_weights
-from rgbd_perception.results import Result, Tomatoes
+from rgbd_perception.results import Result, Spikes, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.targets.locate import locate
 from rgbd_perception.targets.pick import pick_targets, transformed
@@ -49,16 +51,21 @@ class Pipeline:
         self.settings = settings = settings or PipelineSettings()
         self.engine = resolve_engine(settings.engine)
         self._hrgan = self._segmenter = self._detector = None
+        # Rice and tomatoes run side by side, each on its share of the cores. That is faster than taking turns on all of
+        # them, because small layers and the work around the networks cannot be split.
+        self._beside = ThreadPoolExecutor(1)
+        cores = len(os.sched_getaffinity(0))
+        share = max(1, cores // len(set(settings.crops.split(","))))
         if settings.highlight_removal:
             self._hrgan = _load(settings.hrgan_weights, "hrgan")
-            self._find_highlights = make_runner(stages.FindHighlights(self._hrgan), self.engine)
-            self._clean_image = make_runner(stages.CleanImage(), self.engine)
+            self._find_highlights = make_runner(stages.FindHighlights(self._hrgan), self.engine, cores)
+            self._clean_image = make_runner(stages.CleanImage(), self.engine, cores)
         if "rice" in settings.crops:
             self._segmenter = _load(settings.segmenter_weights, "convnext_cmffm")
-            self._segment = make_runner(stages.Segment(self._segmenter), self.engine)
+            self._segment = make_runner(stages.Segment(self._segmenter), self.engine, share)
         if "tomato" in settings.crops:
             self._detector = _load(settings.detector_weights, "rd_ssd")
-            self._detect = make_runner(stages.Detect(self._detector), self.engine)
+            self._detect = make_runner(stages.Detect(self._detector), self.engine, share)
             self._priors = functools.lru_cache(8)(self._detector.priors)
 
     def warm_up(self, size: tuple[int, int] = (960, 540)) -> None:
@@ -67,37 +74,49 @@ class Pipeline:
 
     def process(self, frame: RgbdFrame, tracker: Tracker | None = None, clean: bool = False) -> Result:
         """Pass the same `tracker` with each frame of a sequence to get ids, smoothing and pick targets."""
+        start = time.perf_counter()
         if max(frame.size) > MAX_ASPECT * min(frame.size):
             raise PerceptionError(f"an image of {frame.size[0]}x{frame.size[1]} is too thin to show a crop")
         stage_ms: dict[str, float] = {}
         correction: list[np.ndarray] = []
-        tomatoes = targets = mask = spikes = clean_image = None
-        sees_3d = frame.blindness is None
         if self._hrgan:
             with _timed(stage_ms, "highlights"):
                 color = resize_color(frame.color, self._hrgan.config.size_for(*frame.size))
                 correction = [self._find_highlights(color[None])]
+        rice = self._beside.submit(self._find_rice, frame, correction, stage_ms)
+        try:
+            tomatoes, targets = self._find_tomatoes(frame, correction, tracker, stage_ms)
+        finally:
+            mask, spikes = rice.result()
+        clean_image = None
         if clean:
             clean_image = self._clean_image(frame.color[None], *correction)[0] if correction else frame.color
-        if self._segmenter:
-            with _timed(stage_ms, "segment"):
-                mask = _best_class(self._segment(*_inputs(frame, self._segmenter.config), *correction)[0], frame.size)
-            with _timed(stage_ms, "spikes"):
-                spikes = find_spikes(mask, frame) if sees_3d else None
-        if self._detector:
-            with _timed(stage_ms, "detect"):
-                tomatoes = self._find_tomatoes(frame, correction)
-            with _timed(stage_ms, "targets"):
-                tomatoes = locate(tomatoes, frame) if sees_3d else tomatoes
-                tomatoes = transformed(tracker.update(tomatoes, frame) if tracker else tomatoes, frame.pose)
-                targets = pick_targets(tomatoes, self.settings.reach, self.settings.pick_maturity) if sees_3d else None
+        stage_ms["total"] = 1000 * (time.perf_counter() - start)
         return Result(tomatoes, targets, mask, spikes, clean_image, stage_ms)
 
-    def _find_tomatoes(self, frame: RgbdFrame, correction: list[np.ndarray]) -> Tomatoes:
-        assert self._detector is not None
-        predictions = torch.from_numpy(self._detect(*_inputs(frame, self._detector.config), *correction)[0])
-        size = self._detector.config.size_for(*frame.size)
-        return decode(predictions, self._priors(*size), self.settings.min_score, size, frame.size)
+    def _find_rice(
+        self, frame: RgbdFrame, correction: list[np.ndarray], stage_ms: dict[str, float]
+    ) -> tuple[np.ndarray | None, Spikes | None]:
+        if not self._segmenter:
+            return None, None
+        with _timed(stage_ms, "segment"):
+            mask = _best_class(self._segment(*_inputs(frame, self._segmenter.config), *correction)[0], frame.size)
+        with _timed(stage_ms, "spikes"):
+            return mask, None if frame.blindness else find_spikes(mask, frame)
+
+    def _find_tomatoes(
+        self, frame: RgbdFrame, correction: list[np.ndarray], tracker: Tracker | None, stage_ms: dict[str, float]
+    ) -> tuple[Tomatoes | None, Tomatoes | None]:
+        if not self._detector:
+            return None, None
+        settings, size = self.settings, self._detector.config.size_for(*frame.size)
+        with _timed(stage_ms, "detect"):
+            predictions = torch.from_numpy(self._detect(*_inputs(frame, self._detector.config), *correction)[0])
+            tomatoes = decode(predictions, self._priors(*size), settings.min_score, size, frame.size)
+        with _timed(stage_ms, "targets"):
+            tomatoes = tomatoes if frame.blindness else locate(tomatoes, frame)
+            tomatoes = transformed(tracker.update(tomatoes, frame) if tracker else tomatoes, frame.pose)
+            return tomatoes, None if frame.blindness else pick_targets(tomatoes, settings.reach, settings.pick_maturity)
 
 
 def _inputs(frame: RgbdFrame, config: NetworkConfig) -> tuple[np.ndarray, np.ndarray]:

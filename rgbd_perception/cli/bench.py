@@ -34,9 +34,7 @@ def bench(
         pipeline.warm_up(image_size)
         print(f"{pipeline.engine} at {size}, ready in {time.perf_counter() - start:.1f} s")
         for index in range(frames):
-            start = time.perf_counter()
-            result = pipeline.process(views[index % len(views)], tracker)
-            rows.append(result.stage_ms | {"total": 1000 * (time.perf_counter() - start)})
+            rows.append(pipeline.process(views[index % len(views)], tracker).stage_ms)
         print(f"  {'ms':<12}{'median':>8}{'95%':>8}")
         for stage in rows[0]:
             median, worst = np.percentile([row[stage] for row in rows], (50, 95))

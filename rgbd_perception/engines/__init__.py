@@ -24,9 +24,10 @@ def resolve_engine(name: str) -> str:
     return name
 
 
-def make_runner(stage: nn.Module, engine: str) -> Runner:
+def make_runner(stage: nn.Module, engine: str, threads: int) -> Runner:
+    """`threads` limits OpenVINO. Torch has one pool for the whole process."""
     if engine == "openvino":
         from rgbd_perception.engines.openvino_engine import OpenVinoRunner
 
-        return OpenVinoRunner(stage)
+        return OpenVinoRunner(stage, threads)
     return TorchRunner(stage, "cuda", torch.float16) if engine == "cuda" else TorchRunner(stage, "cpu", torch.float32)

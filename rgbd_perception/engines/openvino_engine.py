@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 import warnings
 
 import numpy as np
@@ -22,12 +23,15 @@ except ImportError as error:
 # FP32 also where the CPU has bf16, so that every machine gives the same answer. Pinned threads would starve DDS.
 CPU_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
 KEPT_SHAPES = 8
+_CONVERTING = threading.Lock()
+"""Torch's tracer keeps global state."""
 
 
 class OpenVinoRunner:
     """Converts a stage once, and compiles it for each input shape that it meets."""
 
-    def __init__(self, stage: nn.Module) -> None:
+    def __init__(self, stage: nn.Module, threads: int) -> None:
+        self._settings = CPU_SETTINGS | {"INFERENCE_NUM_THREADS": threads}
         self._stage = stage.eval()
         self._model: ov.Model | None = None
         self._request_for = functools.lru_cache(KEPT_SHAPES)(self._compile)
@@ -36,12 +40,12 @@ class OpenVinoRunner:
         assert self._model is not None
         model = self._model.clone()
         model.reshape({index: ov.PartialShape(list(shape)) for index, shape in enumerate(shapes)})
-        return ov.Core().compile_model(model, "CPU", CPU_SETTINGS).create_infer_request()
+        return ov.Core().compile_model(model, "CPU", self._settings).create_infer_request()
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         if self._model is None:
             example = tuple(torch.tensor(array) for array in inputs)
-            with warnings.catch_warnings(), torch.no_grad():
+            with _CONVERTING, warnings.catch_warnings(), torch.no_grad():
                 warnings.simplefilter("ignore")  # The tracer warns of each constant.
                 traced = torch.jit.trace(self._stage, example, check_trace=False)
                 self._model = ov.convert_model(traced, example_input=example)

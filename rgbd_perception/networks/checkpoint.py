@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import nn
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks import convnext_cmffm, hrgan, rd_ssd
@@ -47,7 +48,7 @@ class Card(BaseModel):
     steps: int = 0
 
 
-def save_checkpoint(path: Path, network: Network, card: Card) -> None:
+def save_checkpoint(path: Path, network: nn.Module, card: Card) -> None:
     """Kernels are stored in half precision; biases and statistics, which need the range, are not."""
     tensors = {
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()

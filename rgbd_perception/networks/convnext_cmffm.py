@@ -91,7 +91,7 @@ class ConvNeXtCMFFM(Network):
         for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
             stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
         # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
-        nn.init.constant_(depth.stem[1].weight, 0.1)
+        nn.init.constant_(depth.stem.get_parameter("1.weight"), 0.1)
         self.color_stem, self.color_stages = color.stem, color.stages
         self.depth_stem, self.depth_stages = depth.stem, depth.stages
         self.fusions = nn.ModuleList(CMFFM(channels, width, config.reduction) for channels in widths)

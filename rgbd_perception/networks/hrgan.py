@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import ClassVar
 
 import torch
@@ -65,7 +66,7 @@ class Generator(nn.Module):
 
     def __init__(self, in_channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(itertools.pairwise(widths))
         self.entry = _conv_relu(in_channels, widths[0])
         self.down = nn.ModuleList(_conv_relu(fine, coarse, stride=2) for fine, coarse in steps)
         self.up = nn.ModuleList(_conv_relu(coarse, fine) for fine, coarse in reversed(steps))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import timm
 import torch
@@ -84,7 +84,7 @@ Trunk = tuple[nn.Module, tuple[int, ...]]
 
 def ssd300_trunk(backbone: str, in_channels: int, pretrained: bool) -> Trunk:
     """conv4_3, fc7 and conv8 to conv11: maps of 38, 19, 10, 5, 3 and 1."""
-    vgg = timm.create_model(backbone, pretrained=pretrained, in_chans=in_channels).features
+    vgg: Any = timm.create_model(backbone, pretrained=pretrained, in_chans=in_channels).features
     vgg[16].ceil_mode = True  # 75 to 38
 
     def extra(channels: int, out: int, stride: int, padding: int) -> nn.Module:
@@ -97,7 +97,7 @@ def ssd300_trunk(backbone: str, in_channels: int, pretrained: bool) -> Trunk:
 
 
 def mobile_color_trunk(backbone: str, pretrained: bool) -> Trunk:
-    net = timm.create_model(backbone, pretrained=pretrained)
+    net: Any = timm.create_model(backbone, pretrained=pretrained)
     stages = Stages([nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:2]), net.blocks[2], net.blocks[3][:3]])
     return nn.Sequential(stages, TopDown((64, 96, 128), 64)), (64, 64, 64)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rgbd_perception.frame import to_millimetres
 from rgbd_perception.report.records import to_record
@@ -26,10 +26,15 @@ def write_frame_folder(folder: Path, shots: Iterable[Shot]) -> None:
             assert frame.camera is not None and frame.depth_m is not None and frame.pose is not None
             if index == 0:
                 write_camera(folder / "camera.yaml", frame.camera)
-            depth_mm = to_millimetres(frame.depth_m)
-            for kind, image in dict(depth=depth_mm, labels=truth.labels, clean=truth.clean, color=frame.color).items():
+            images = {
+                "depth": to_millimetres(frame.depth_m),
+                "labels": truth.labels,
+                "clean": truth.clean,
+                "color": frame.color,
+            }
+            for kind, image in images.items():
                 write_image(folder / kind / f"{frame.name}.png", image)
-            record = to_record(frame, truth.tomatoes) | {
+            record: dict[str, Any] = to_record(frame, truth.tomatoes) | {
                 "scene": shot.scene,
                 "pose": frame.pose.round(6).tolist(),
                 "spike_height_m": shot.spike_height_m,

@@ -37,7 +37,7 @@ class Summary:
         if result.rice_mask is not None:
             sample = result.rice_mask[::4, ::4].ravel()
             self._cover += np.bincount(sample, minlength=len(RICE_CLASSES)) / sample.size
-        self._slowest = heapq.nlargest(SLOWEST_KEPT, [*self._slowest, (sum(result.stage_ms.values()), frame.name)])
+        self._slowest = heapq.nlargest(SLOWEST_KEPT, [*self._slowest, (result.stage_ms["total"], frame.name)])
 
     def __str__(self) -> str:
         counts = Counter(maturity for maturity, _ in self._fruit.values())

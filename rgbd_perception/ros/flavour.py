@@ -25,7 +25,7 @@ def installed(package: str) -> bool:
 
 
 class FilterMatcher:
-    """message_filters' synchronizer. Its callback runs under a lock that an exception would leave held, so it only collects."""
+    """message_filters' synchronizer. The callback only collects: an exception in it would leave a lock held."""
 
     def __init__(self) -> None:
         import message_filters

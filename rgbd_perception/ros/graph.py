@@ -29,7 +29,7 @@ from rgbd_perception.yaml_files import read_yaml, validated
 
 PACKAGE = "rgbd_perception"
 FINISHED, REFUSED = 0, 2
-"""Exit codes that end the whole graph: the work is done, or a user must mend something. After any other, a node restarts."""
+"""Exit codes that end the graph: the work is done, or a user must mend something. After any other, a node restarts."""
 RESTART_DELAY_S = 1.0
 NODES: dict[str, type[Settings]] = {
     "perception": PerceptionSettings,

@@ -127,6 +127,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
             "dropped_frames": counts["dropped"],
             "depth_coverage": f"{self._depth_coverage:.2f}",
         }
+        fault: str | None
         if not self._inputs.ready:
             fault = "loading the networks"
         elif not self._enabled:

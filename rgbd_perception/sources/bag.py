@@ -46,7 +46,7 @@ class BagSource:
         self._path, self._target_frame = path, target_frame
         self._said: set[str] = set()
         with self._open() as reader:
-            self._first = {
+            self._first: dict[str, Any] = {
                 c.topic: reader.deserialize(next(reader.messages([c]))[2], c.msgtype)
                 for c in reader.connections
                 if c.msgcount and c.msgtype in (*IMAGE_TYPES, "sensor_msgs/msg/CameraInfo")

@@ -108,7 +108,7 @@ def _side_planes(side_rays: np.ndarray) -> np.ndarray:
 
 
 def _first_guess(points: np.ndarray, directions: np.ndarray, likeness: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    """Spheres as x, y, z, radius. Each sample says how far off the sphere would be if it were skin; the most agreed wins."""
+    """Spheres as x, y, z, radius. Each sample votes for the range at which it would be skin."""
     axis = np.cross(planes[:, 0] - planes[:, 2], planes[:, 1] - planes[:, 3])
     axis /= np.sqrt(_dot(axis, axis))[:, None] + 1e-12
     sine = np.maximum(_dot(planes, axis[:, None]).max(axis=1, keepdims=True), 1e-4)

@@ -11,7 +11,7 @@ NO_DEPTH_SHARE = 0.25
 
 
 def relight(rng: np.random.Generator, *images: np.ndarray, strength: float = 1.0) -> list[np.ndarray]:
-    """The same exposure, white balance and saturation for each image. Hue says how ripe a fruit is, so it barely moves."""
+    """The same exposure, white balance and saturation for each image. Hue tells ripeness, so it barely moves."""
     gains = np.exp(strength * (rng.uniform(-0.35, 0.25) + rng.uniform(-0.04, 0.04, 3)))
     curve = np.linspace(0, 1, 256)[:, None, None] ** np.exp(strength * rng.uniform(-0.15, 0.15))
     table = np.clip(255 * curve * gains + 0.5, 0, 255).astype(np.uint8)

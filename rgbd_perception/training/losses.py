@@ -43,7 +43,7 @@ class Matches(NamedTuple):
 
 
 def match_priors(
-    priors: Tensor, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor, at_least: int
+    priors: Tensor, at_least: int, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor
 ) -> Matches:
     """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best `at_least` anyway."""
     count = len(priors)

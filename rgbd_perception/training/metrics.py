@@ -62,7 +62,7 @@ def match_boxes(
 
 
 def class_ious(counts: np.ndarray) -> np.ndarray:
-    """From pixel counts by [allowed bits, class found]. A pixel counts for a class only if its label settles that class."""
+    """From pixel counts by [allowed bits, class found]. A pixel counts only for classes that its label settles."""
     ious = []
     bits = np.arange(len(counts))
     for index in range(counts.shape[1]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import timm
@@ -95,7 +95,7 @@ class Detection(Task):
         as_in_paper = config.trunk == "ssd300"
         labels = ([item[key] for key in ("boxes_xyxy", "maturities", "occluded", "ignored")] for item in batch)
         # The branches have the same priors, so one matching serves both.
-        each = [losses.match_priors(priors.chunk(2)[0], *item, at_least=1 if as_in_paper else 5) for item in labels]
+        each = [losses.match_priors(priors.chunk(2)[0], 1 if as_in_paper else 5, *item) for item in labels]
         matches = losses.Matches(*(torch.cat(2 * [torch.stack(column)], 1) for column in zip(*each, strict=True)))
         matches = matches._replace(positive=matches.positive & seen, negative=matches.negative & seen)
         judges_maturity = torch.ones_like(seen)
@@ -117,7 +117,8 @@ class HighlightRemoval(Task):
         self.discriminator = patch_discriminator(network.config.discriminator_width)
         self.perceptual_weight = recipe.perceptual_weight
         if self.perceptual_weight:
-            self.vgg = timm.create_model("vgg16.tv_in1k", pretrained=True).features[:7].requires_grad_(False)
+            vgg: Any = timm.create_model("vgg16.tv_in1k", pretrained=True)
+            self.vgg = vgg.features[:7].requires_grad_(False)
 
     @staticmethod
     def complete(rng: np.random.Generator, sample: Sample) -> Sample:
