@@ -60,6 +60,8 @@ def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
     from_file = _read_parameters(Path(given.params_file).expanduser(), namespace) if given.params_file else {}
     settings = validated(LaunchSettings, from_file | dict(arguments), given.params_file)
     _check_weights(settings)
+    if "mount_pose" in settings.model_fields_set and not settings.mount_frame:
+        raise PerceptionError("mount_pose needs mount_frame, the robot's frame that it is measured in")
 
     camera = {"kinect": "kinect", "sim": "sim", "topics": "mount"}.get(settings.source, "replay")
     if camera == "kinect":
@@ -106,8 +108,7 @@ def _read_parameters(path: Path, namespace: str) -> dict[str, Any]:
             elif isinstance(value, dict) and (
                 name[1:] in NODES or fnmatch.filter(full_names, name.replace("/**", "*"))
             ):
-                # A wildcard may hold parameters that are meant for other packages' nodes.
-                found.append({k: v for k, v in value.items() if "*" not in name or k in LaunchSettings.model_fields})
+                found.append(value)
 
     visit(read_yaml(path), "")
     if not found:

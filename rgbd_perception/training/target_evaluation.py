@@ -42,6 +42,7 @@ class TargetTally:
         self._reach_m = reach_m
         self.values: defaultdict[str, list[float]] = defaultdict(list)
         self._matches: list[tuple[Any, Any]] = []
+        self._ever_offered: defaultdict[Any, bool] = defaultdict(bool)
         self._true_boxes = self._found_boxes = 0
 
     def add(self, frame: RgbdFrame, truth: list[dict[str, Any]], scene: int, found: Tomatoes, picks: Tomatoes) -> None:
@@ -75,6 +76,8 @@ class TargetTally:
         values["right"] += list(on_target[:, mature].any(axis=1))
         wanted = mature & (hidden <= OCCLUDED_ABOVE) & (np.linalg.norm(centres, axis=1) <= self._reach_m)
         wanted &= centres[:, 2] >= WORKING_RANGE_M[0]
+        for row in np.flatnonzero(wanted):
+            self._ever_offered[scene, truth[row]["id"]] |= on_target[:, row].any()
         values["offered"] += list(on_target[:, wanted].any(axis=0))
         values["offered in view"] += list(on_target[:, wanted & in_depth_view(centres)].any(axis=0))
 
@@ -91,8 +94,9 @@ class TargetTally:
             "occlusion right": figure(values["occlusion"]),
             "pick targets": len(values["right"]),
             "pick targets within 20 mm of mature fruit": figure(values["right"]),
-            "pickable fruit offered": figure(values["offered"]),
-            "pickable fruit offered, in the depth view": figure(values["offered in view"]),
+            "pickable fruit offered during the pass": figure(list(self._ever_offered.values())),
+            "pickable fruit offered in each frame": figure(values["offered"]),
+            "the same, within the depth camera's view": figure(values["offered in view"]),
             "IDF1": idf1(self._matches, self._true_boxes, self._found_boxes) if self._true_boxes else None,
         }
 

@@ -1,0 +1,121 @@
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from helpers import command, read_lines
+
+from rgbd_perception.report.simulated import write_frame_folder
+from rgbd_perception.sources.image_files import read_color, read_labels, write_image
+
+QUICK = ("--engine", "torch")
+
+
+@pytest.fixture(scope="module")
+def folder(shots, tmp_path_factory):
+    path = tmp_path_factory.mktemp("frames")
+    write_frame_folder(path, shots[:5])
+    return path
+
+
+def test_run_writes_the_documented_files(folder, tmp_path):
+    assert (
+        command("run", folder, "--out", tmp_path / "a", "--save", "clean,overlay,video,report", "--track", *QUICK) == 0
+    )
+    lines = read_lines(tmp_path / "a/detections.jsonl")
+    assert [(line["frame"], line["stamp_ns"]) for line in lines] == [(f"{n:06d}", None) for n in range(5)]
+    assert list(lines[0]["tomatoes"][0]) == [
+        "id",
+        "box_xyxy",
+        "score",
+        "maturity",
+        "occluded",
+        "position_m",
+        "diameter_m",
+    ]
+    assert lines[0]["tomatoes"][0]["id"] in [tomato["id"] for tomato in lines[4]["tomatoes"]]
+    assert read_labels(tmp_path / "a/masks/000004.png").shape == (540, 960)
+    assert not np.array_equal(*(read_color(tmp_path / "a" / kind / "000004.png") for kind in ("clean", "overlay")))
+    assert "<td>mature" in (tmp_path / "a/report.html").read_text()
+
+    assert command("run", tmp_path / "a/overlay.mp4", "--out", tmp_path / "b", "--crops", "rice", *QUICK) == 0
+    stamps_ms = [line["stamp_ns"] / 1e6 for line in read_lines(tmp_path / "b/detections.jsonl")]
+    assert stamps_ms == pytest.approx(np.arange(5) * 1000 / 30, abs=1)
+
+
+def test_a_photo_gives_boxes_with_nulls_and_its_name_stays_text(shots, tmp_path):
+    write_image(tmp_path / "<b>row 1.jpg", cv2.resize(shots[0].frame.color, (700, 400)))
+    assert command("run", tmp_path / "<b>row 1.jpg", "--out", tmp_path / "out", "--save", "report", *QUICK) == 0
+    (line,) = read_lines(tmp_path / "out/detections.jsonl")
+    assert {(t["id"], t["position_m"], t["diameter_m"]) for t in line["tomatoes"]} == {(None, None, None)}
+    assert "&lt;b&gt;row 1" in (tmp_path / "out/report.html").read_text()
+
+
+def test_one_bad_photo_costs_only_itself(tmp_path, caplog, capsys):
+    write_image(tmp_path / "in/b.png", np.zeros((40, 40, 3), np.uint8))
+    (tmp_path / "in/a.jpg").write_text("not a photo")
+    assert command("run", tmp_path / "in", "--out", tmp_path / "out", *QUICK) == 2
+    assert [line["frame"] for line in read_lines(tmp_path / "out/detections.jsonl")] == ["b"]
+    assert "a.jpg is not a readable image" in caplog.text
+    assert "1 of 2 frames" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run nowhere --out out", "input nowhere does not exist"),
+        ("run . --out out", "holds no images"),
+        ("run notes.txt --out out", "notes.txt is not a bag, photo or video"),
+        ("run FRAMES --out .", "is not empty"),
+        ("run FRAMES --out out --detector-weights mine.safetensors", "mine.safetensors does not exist"),
+        ("run FRAMES --out out --crops wheat", "not 'wheat'"),
+        ("run FRAMES --out out --min-score 2", "min_score"),
+        ("run FRAMES --out out --engine fast", "engine"),
+        ("run FRAMES --out out --save gif", "not gif"),
+        ("run FRAMES --out out --target-frame base", "needs a bag with TF"),
+        ("simulate --out out --size big", "size 'big'"),
+        ("train nowhere.yaml --out out", "nowhere.yaml does not exist"),
+        ("train rd_ssd --out out", "train.json does not exist"),
+        ("evaluate targets .", "truth.jsonl does not exist"),
+        ("live source:=nowhere", "input nowhere does not exist"),
+        ("live source:=sim hrgan_weights:=mine", "mine does not exist"),
+        ("live source=sim", "name:=value"),
+        ("live sorce:=sim", "no launch argument sorce"),
+        ("live", "pylibfreenect2"),
+    ],
+)
+def test_a_mistake_gets_one_message(arguments, message, folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "pylibfreenect2", None)
+    (tmp_path / "notes.txt").write_text("hello")
+    assert command(*(folder if word == "FRAMES" else word for word in arguments.split())) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("what", "figure", "least", "most"),
+    [
+        ("targets", "centre error, visible, median mm", 0, 4),
+        ("targets", "IDF1", 0.9, 1),
+        ("hrgan", "PSNR gain, dB", 1, 30),
+        ("convnext_cmffm", "IoU, background", 0.98, 1),
+    ],
+)
+def test_evaluate(what, figure, least, most, folder, tmp_path):
+    assert command("evaluate", what, folder, "--out", tmp_path, *QUICK) == 0
+    assert least <= json.loads((tmp_path / "scores.json").read_text())[figure] <= most
+    assert list(tmp_path.glob("*.png"))
+
+
+def test_bench_times_every_stage(capsys):
+    assert command("bench", "--frames", 1, "--size", "192x108", *QUICK) == 0
+    assert {"highlights", "segment", "detect", "targets", "total"} <= set(capsys.readouterr().out.split())
+
+
+def test_help_loads_neither_torch_nor_ros():
+    code = "import sys, rgbd_perception.cli; print({'torch', 'rclpy', 'cv2'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

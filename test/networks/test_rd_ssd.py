@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import box_convert
+
+from rgbd_perception.networks import boxes
+from rgbd_perception.networks.rd_ssd import PRESETS, RDSSD
+
+
+def test_the_paper_preset_has_17464_priors():
+    with torch.device("meta"):
+        network = RDSSD(PRESETS["paper"]).eval()
+        maps = network.color.trunk(torch.empty(1, 3, 300, 300))
+        predictions, _ = network(torch.empty(1, 3, 300, 300), torch.empty(1, 1, 300, 300))
+    assert [m.shape[-1] for m in maps] == [38, 19, 10, 5, 3, 1]
+    assert [len(sizes) for sizes in network.config.prior_sizes] == [4, 6, 6, 6, 4, 4]
+    priors = network.priors(300, 300)
+    assert predictions.shape[1] == len(priors) == 17_464
+    assert priors[1].tolist() == pytest.approx([150 / 38, 150 / 38, 60, 60])  # Scale 0.2.
+    assert priors[8731 - 2].tolist() == pytest.approx([150, 150, 270, 270])  # Scale 0.9.
+
+
+def test_colour_decides_maturity_and_can_veto_depth():
+    network = RDSSD(PRESETS["compact"]).eval().requires_grad_(False)
+    for head in network.depth.heads:
+        head[1].bias[boxes.FRUIT :: boxes.CHANNELS] = 10  # Depth sees a ball everywhere.
+    depth_m = torch.ones(1, 1, 64, 64)
+    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), depth_m)[0].chunk(2)
+    assert torch.equal(by_depth[:, boxes.FRUIT], by_color[:, boxes.FRUIT] + network.config.color_veto)
+    assert torch.equal(by_depth[:, boxes.MATURITY], by_color[:, boxes.MATURITY])
+
+
+def test_depth_priors_over_a_hole_are_blind():
+    network = RDSSD(PRESETS["compact"]).eval()
+    depth_m = torch.ones(1, 1, 64, 96)
+    depth_m[..., 32:] = 0
+    by_color, by_depth = network(torch.rand(1, 3, 64, 96), depth_m)[1][0].chunk(2)
+    assert by_color.all()
+    assert torch.equal(by_depth, network.priors(96, 64).chunk(2)[1][:, 0] < 32)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_offsets_round_trip(seed):
+    torch.manual_seed(seed)
+    priors, truth = torch.rand(50, 4) * 90 + 10, box_convert(torch.rand(50, 4) * 90 + 10, "cxcywh", "xyxy")
+    torch.testing.assert_close(boxes.from_offsets(boxes.to_offsets(truth, priors), priors), truth, atol=1e-3, rtol=0)
+
+
+def test_one_fruit_gives_one_detection_whatever_its_class_or_branch():
+    priors = torch.tensor([[20.0, 20, 20, 20], [20, 20, 20, 20], [70, 30, 20, 20], [98, 5, 20, 20], [50, 40, 9, 9]])
+    predictions = torch.zeros(5, boxes.CHANNELS)
+    predictions[:, boxes.FRUIT] = torch.tensor([3.0, 1, 2, 0.5, -1])
+    predictions[:, boxes.MATURITY] = 9 * torch.eye(3)[[2, 1, 0, 1, 0]]
+    found = boxes.decode(predictions, priors, 0.5, input_size=(100, 50), source_size=(200, 150))
+    np.testing.assert_allclose(found.boxes_xyxy, [[20, 30, 60, 90], [120, 60, 160, 120], [176, 0, 200, 45]], atol=1e-4)
+    assert found.maturities.tolist() == [2, 0, 1]
+    assert len(boxes.decode(predictions - 20, priors, 0.5, (100, 50), (100, 50))) == 0

@@ -1,0 +1,124 @@
+"""The whole graph, as users start it."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from helpers import command, read_lines
+from sensor_msgs.msg import CameraInfo, Image
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+
+from rgbd_perception.ros.environment import PROFILE_VARIABLES
+from rgbd_perception.ros.flavour import installed
+from rgbd_perception.sources.decoding import stamp_ns
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_replayed_bag_gives_what_run_gives(robot, bag, tmp_path):
+    robot.listen("tomato_detections", Detection3DArray)
+    robot.listen("tomato_boxes", Detection2DArray)
+    robot.listen("tomato_pick_targets", Detection3DArray)
+    live = robot.live(f"source:={bag}", "target_frame:=world", "reach:=5")
+    robot.until(lambda: live.poll() is not None)
+    assert live.returncode == command("run", bag, "--out", tmp_path / "out", "--target-frame", "world") == 0
+    offline = read_lines(tmp_path / "out/detections.jsonl")
+    assert len(offline) == 10
+    for line, boxes, located in zip(
+        offline, robot.heard["tomato_boxes"], robot.heard["tomato_detections"], strict=True
+    ):
+        assert line["stamp_ns"] == stamp_ns(boxes) == stamp_ns(located)
+        assert [t["id"] for t in line["tomatoes"]] == [box.id.split("-")[1] for box in boxes.detections]
+        for tomato, box in zip(line["tomatoes"], boxes.detections, strict=True):
+            assert box.bbox.center.position.x - box.bbox.size_x / 2 == pytest.approx(tomato["box_xyxy"][0], abs=0.06)
+            assert box.results[0].hypothesis.class_id.startswith(tomato["maturity"])
+        centres = [(p.x, p.y, p.z) for p in (fruit.bbox.center.position for fruit in located.detections)]
+        np.testing.assert_allclose(centres, [t["position_m"] for t in line["tomatoes"] if t["position_m"]], atol=1e-4)
+    assert robot.heard["tomato_pick_targets"][-1].detections
+
+
+def test_the_simulator_feeds_the_example_arm_and_a_restarted_node_uses_new_ids(robot):
+    robot.listen("tomato_boxes", Detection2DArray)
+    mount = ("mount_frame:=base", "mount_pose:=0 0 1 0 0 1.5707963", "target_frame:=base")
+    live = robot.live("source:=sim", "crops:=tomato", "engine:=torch", "reach:=2", "max_age:=5", *mount)
+    unset = [word for name in PROFILE_VARIABLES for word in ("-u", name)]
+    arm = robot.start(
+        "env", *unset, sys.executable, ROOT / "examples/arm.py", "--ros-args", "-r", f"__ns:={robot.namespace}"
+    )
+    _, y, z = map(float, robot.until(lambda: re.search(r"reach to (\S+) (\S+) (\S+) in base", robot.output)).groups())
+    assert 0.5 < y < 1.1 and 0.5 < z < 1.5  # The camera is 1 m up, and looks along y at fruit 0.8 m away.
+    assert robot.stop(arm) == 0
+
+    def prefixes():
+        return {box.id.split("-")[0] for message in robot.heard["tomato_boxes"] for box in message.detections}
+
+    assert len(prefixes()) == 1
+    subprocess.run(["pkill", "-KILL", "-P", str(live.pid), "-f", "perception_node"], check=True)
+    robot.until(lambda: len(prefixes()) == 2)
+    assert robot.stop(live, signal.SIGTERM) == 0
+    assert "Traceback" not in robot.output
+
+
+def test_damaged_weights_end_the_graph_with_one_message(robot, tmp_path):
+    (tmp_path / "mine.safetensors").write_text("junk")
+    assert robot.live("source:=topics", f"detector_weights:={tmp_path / 'mine.safetensors'}").wait(120) == 2
+    (line,) = robot.output.splitlines()
+    assert "mine.safetensors is damaged" in line
+
+
+def test_the_kinect_node_waits_for_its_camera_and_survives_an_unplug(robot, tmp_path):
+    robot.listen("camera/color/image_raw", Image, 2)
+    robot.listen("camera/aligned_depth_to_color/image_raw", Image, 2)
+    robot.listen("camera/color/camera_info", CameraInfo, 2)
+    plug, path = tmp_path / "plug", os.pathsep.join([str(ROOT / "test/fake_driver"), *sys.path])
+    arguments = ("kinect_node", "--ros-args", "-r", f"__ns:={robot.namespace}", "-p", 'serial:="003455743647"')
+    node = robot.start(
+        sys.executable, "-m", "rgbd_perception.ros.main", *arguments, FAKE_KINECT=str(plug), PYTHONPATH=path
+    )
+    for _ in range(2):
+        robot.until(lambda: "no Kinect V2 is connected" in robot.status("kinect"))
+        for messages in robot.heard.values():
+            messages.clear()
+        plug.touch()
+        depth = robot.until(lambda: robot.heard["camera/aligned_depth_to_color/image_raw"])[0]
+        robot.until(lambda: robot.status("kinect") == "ok")
+        plug.unlink()
+    assert (depth.encoding, depth.width, depth.height) == ("16UC1", 960, 540)
+    for topic in ("camera/color/image_raw", "camera/color/camera_info"):
+        assert depth.header in [message.header for message in robot.heard[topic]]
+    assert robot.stop(node) == 0
+
+
+def test_demo(tmp_path):
+    demo = [sys.executable, "-m", "rgbd_perception", "demo", "--seconds", "2", "--out", tmp_path]
+    text = subprocess.run(demo, capture_output=True, text=True, check=True, timeout=240).stdout
+    assert int(re.findall(r"(\d+) tomatoes", text)[-1]) > 5
+    assert f"domain {os.environ['ROS_DOMAIN_ID']}\n" not in text
+    assert cv2.imread(str(tmp_path / "demo.png")).shape == (540, 960, 3)
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).grab()
+
+
+def test_doctor_finds_nothing_amiss_but_the_kinect(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pylibfreenect2", None)
+    assert command("doctor") == 0
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("FAIL")] == ["Kinect"]
+
+
+@pytest.mark.skipif(
+    not (shutil.which("ros2") and installed("rgbd_perception")), reason="needs `ros2 launch` and a colcon-built package"
+)
+def test_ros2_launch(robot):
+    robot.listen("tomato_detections", Detection3DArray)
+    launch = robot.start(
+        "ros2", "launch", "rgbd_perception", "harvester.launch.py", "source:=sim", f"namespace:={robot.namespace}"
+    )
+    assert robot.until(lambda: robot.heard["tomato_detections"])[0].detections
+    assert robot.stop(launch) == 0
+    assert "Traceback" not in robot.output

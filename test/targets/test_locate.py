@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import CAMERA, GREEN, ball, box_of, tomatoes
+
+from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.targets.locate import locate
+
+CENTRE = np.array([0.2, 0.12, 0.7])
+UNRIPE = (1, 0, 0)
+
+
+def found(color, depth_m, visible, camera=CAMERA, **labels):
+    return locate(tomatoes([box_of(visible)], **labels), RgbdFrame(color, depth_m, camera))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_centre_of_a_ball_anywhere_in_view(seed):
+    rng = np.random.default_rng(seed)
+    camera = replace(CAMERA, distortion=(0.1, -0.05, 0.002, 0.002, 0)) if seed % 3 == 0 else CAMERA
+    centre, diameter = rng.uniform((-0.6, -0.35, 1), (0.6, 0.35, 1)) * rng.uniform(0.5, 1.5), rng.uniform(0.05, 0.09)
+    color, depth_m, skin = ball(centre, diameter, camera, wall=2.5)
+    depth_m = (depth_m + rng.normal(0, 0.002, skin.shape)) * (rng.uniform(size=skin.shape) > 0.2)
+    fruit = found(color, depth_m, skin, camera)
+    assert np.linalg.norm(fruit.positions_m[0] - centre) < 0.003
+    assert fruit.diameters_m[0] == pytest.approx(diameter, rel=0.05)
+    assert (np.linalg.eigvalsh(fruit.covariances_m2[0]) > 0).all()
+    assert not fruit.occluded[0]
+
+
+@pytest.mark.parametrize("maturity", [(0, 0, 1), UNRIPE])
+@pytest.mark.parametrize("leaf", [np.s_[:, 630:], np.s_[352:372, :]], ids=["over one side", "across the middle"])
+def test_a_leaf_in_front_is_not_the_fruit(leaf, maturity):
+    color, depth_m, visible = ball(CENTRE)
+    color[leaf], depth_m[leaf], visible[leaf] = GREEN, 0.62, False
+    fruit = found(color, depth_m, visible, maturity=maturity, occluded=0.45)
+    assert np.linalg.norm(fruit.positions_m[0] - CENTRE) < 0.006
+    assert fruit.occluded[0]
+
+
+def test_a_fruit_cut_by_the_images_edge():
+    centre = np.array([0.1, 0.35, 0.7])
+    fruit = found(*ball(centre), occluded=0.45)
+    assert np.linalg.norm(fruit.positions_m[0] - centre) < 0.006
+    assert fruit.occluded[0]
+
+
+@pytest.mark.parametrize("maturity", [(0, 0, 1), UNRIPE])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda depth, skin: 0 * depth, id="no depth"),
+        pytest.param(lambda depth, skin: np.where(skin, 0, 0.9), id="only the wall has depth"),
+        pytest.param(lambda depth, skin: 0 * depth + 0.9, id="a picture of a fruit on a wall"),
+        pytest.param(lambda depth, skin: np.indices(skin.shape)[1] * 0.001, id="a slanted leaf"),
+        pytest.param(lambda depth, skin: depth * 4, id="the size of a football"),
+        pytest.param(lambda depth, skin: depth / 1000, id="depth in the wrong unit"),
+    ],
+)
+def test_no_position_is_better_than_a_wrong_one(spoil, maturity):
+    color, depth_m, skin = ball(CENTRE)
+    fruit = found(color, spoil(depth_m, skin), skin, maturity=maturity)
+    assert len(fruit) == 1
+    assert not fruit.located[0]
+    assert np.isnan(fruit.positions_m).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_noisy_wall_is_never_a_fruit(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(0, (880, 460), (60, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(20, 70, (60, 1))])
+    depth_m = rng.normal(rng.uniform(0.5, 1.5), 0.002, (540, 960))
+    frame = RgbdFrame(np.zeros((540, 960, 3), np.uint8), depth_m, CAMERA)
+    assert not locate(tomatoes(boxes, UNRIPE), frame).located.any()

@@ -1,0 +1,67 @@
+"""The shipped weights on real photos and real depth. RGBD_PERCEPTION_DATA names the folder."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from helpers import command, read_lines, tomatoes
+
+from rgbd_perception.results import MATURITIES, SPIKE
+from rgbd_perception.sources.folder import FolderSource
+from rgbd_perception.sources.image_files import read_labels
+from rgbd_perception.targets.locate import locate
+from rgbd_perception.training.box_files import read_coco
+from rgbd_perception.training.metrics import Boxes, precision_curves
+
+
+def test_run_reaches_the_tomato_map(real_data, tmp_path):
+    options = ("--crops", "tomato", "--engine", "openvino")
+    assert command("run", real_data / "tomato-laboro/val", "--out", tmp_path, *options) == 0
+    lines = {line["frame"]: line["tomatoes"] for line in read_lines(tmp_path / "detections.jsonl")}
+    truth, found = [], []
+    for photo, boxes in read_coco(real_data / "tomato-laboro/val.json").items():
+        truth.append(
+            Boxes(np.array([b.xyxy for b in boxes]), [MATURITIES.index(b.name) for b in boxes], [0] * len(boxes))
+        )
+        seen = lines[photo.stem]
+        classes = [MATURITIES.index(t["maturity"]) for t in seen]
+        found.append(Boxes(np.array([t["box_xyxy"] for t in seen]), classes, [t["score"] for t in seen]))
+    assert precision_curves(truth, found, 3).mean() >= 0.75
+
+
+def test_run_reaches_the_spike_iou(real_data, tmp_path):
+    folder = real_data / "rice-panicles/val"
+    assert command("run", folder, "--out", tmp_path, "--crops", "rice", "--engine", "openvino") == 0
+    truth, found = (
+        np.array([read_labels(path) == SPIKE for path in sorted(masks.iterdir())])
+        for masks in (folder / "labels", tmp_path / "masks")
+    )
+    assert (truth & found).sum() / (truth | found).sum() >= 0.68
+
+
+def test_diameters_agree_with_calipers(real_data):
+    rows = list(csv.DictReader((real_data / "orchard-rgbd/fruit.csv").read_text().splitlines()))
+    rows = [row for row in rows if row["occluded"] == "NO"]
+    boxes = [[float(row[key]) for key in ("x1", "y1", "x2", "y2")] for row in rows]
+    frame = next(iter(FolderSource(real_data / "orchard-rgbd")))
+    found = locate(tomatoes(boxes, maturity=(1 / 3,) * 3, occluded=0.5), frame)
+    calipers_m = np.array([(float(row["width_mm"]) + float(row["height_mm"])) / 2000 for row in rows])
+    assert np.median(np.nan_to_num(np.abs(found.diameters_m / calipers_m - 1), nan=1)) <= 0.08
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "message"),
+    [
+        ("realsense_d435", 0, "no 3D results"),
+        ("spot_raw", 0, "no 3D results"),
+        ("spot_compressed", 0, "no 3D results"),
+        ("spot_compressedDepth", 2, "no colour images"),
+    ],
+)
+def test_real_bags_give_results_or_a_reason(real_data, tmp_path, capsys, caplog, name, code, message):
+    assert command("run", real_data / f"bags/{name}.bag", "--out", tmp_path, "--engine", "torch") == code
+    assert message in capsys.readouterr().err + caplog.text
+    if code == 0:
+        line = json.loads((tmp_path / "detections.jsonl").read_text())
+        assert all(tomato["position_m"] is None for tomato in line["tomatoes"])

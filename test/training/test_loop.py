@@ -1,0 +1,98 @@
+import itertools
+import shutil
+
+import pytest
+import torch
+import yaml
+from helpers import command, read_lines
+from safetensors.torch import load_file
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_checkpoint, read_card
+from rgbd_perception.resources import resource
+from rgbd_perception.training import loop, tasks
+from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.yaml_files import read_model
+
+
+@pytest.fixture(scope="module")
+def frames(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frames")
+    assert command("simulate", "--out", folder, "--frames", 2, "--size", "320x180") == 0
+    return folder
+
+
+def recipe(network, frames, **changes):
+    fields = {"network": network, "start": "scratch", "steps": 4, "batch": 2, "crop": 64, "perceptual_weight": 0}
+    return Recipe(**fields | {"data": [{"path": frames}]} | changes)
+
+
+@pytest.mark.parametrize("network", ARCHITECTURES)
+def test_a_resumed_run_ends_exactly_like_an_unbroken_one(network, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
+    whole, broken = (loop.Training(recipe(network, frames), tmp_path / name) for name in ("whole", "broken"))
+    losses = list(whole.run())
+    first = list(itertools.islice(broken.run(), 2))
+    assert first + list(loop.Training(recipe(network, frames), tmp_path / "broken").run()) == losses
+    torch.testing.assert_close(load_file(broken.weights), load_file(whole.weights), atol=0, rtol=0)
+    assert load_checkpoint(whole.weights, network).config == ARCHITECTURES[network].presets["compact"]
+    with pytest.raises(PerceptionError, match="different recipe"):
+        loop.Training(recipe(network, frames, steps=9), tmp_path / "whole")
+
+
+@pytest.mark.parametrize("network", ARCHITECTURES)
+def test_the_loss_falls(network, frames, tmp_path):
+    losses = list(loop.Training(recipe(network, frames, steps=40, batch=4, learning_rate=0.003), tmp_path).run())
+    assert sum(losses[-10:]) < 0.9 * sum(losses[:10])
+
+
+def test_the_paper_detector_trains(frames, tmp_path):
+    training = loop.Training(recipe("rd_ssd", frames, preset="paper", steps=1, batch=1), tmp_path)
+    assert len(list(training.run())) == 1
+    assert read_card(training.weights).config["input_size"] == [300, 300]
+
+
+def test_the_perceptual_loss_compares_vgg_features(frames, monkeypatch):
+    create = tasks.timm.create_model
+    monkeypatch.setattr(
+        tasks.timm, "create_model", lambda name, pretrained: create(name, num_classes=0, mlp_ratio=0.01)
+    )
+    hrgan = ARCHITECTURES["hrgan"].build(ARCHITECTURES["hrgan"].presets["compact"])
+    torch.nn.init.constant_(hrgan.to_mask.bias, -50)  # It finds no highlight, so its output is its input.
+    task = tasks.HighlightRemoval(hrgan, recipe("hrgan", frames, perceptual_weight=2))
+    color, clean = torch.rand(2, 3, 32, 32)
+    features = [task.vgg(tasks.normalize_color(torch.nn.functional.avg_pool2d(x[None], 2))) for x in (color, clean)]
+    expected = 2 * ((features[0] - features[1]) ** 2).mean()
+    torch.testing.assert_close(task([{"color": color, "clean": clean}])["perceptual"], expected)
+
+
+def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, tmp_path):
+    plan = {"network": "rd_ssd", "steps": 2, "batch": 2, "crop": 64, "data": [{"path": frames.name}]}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(plan))
+    assert command("train", tmp_path / "mine.yaml", "--data", frames.parent, "--out", tmp_path / "run") == 0
+    weights = tmp_path / "run/rd_ssd.safetensors"
+    assert "Non-commercial" in read_card(weights).terms
+    assert read_lines(tmp_path / "run/log.jsonl")[-1]["step"] == 2
+    assert (
+        command("evaluate", "rd_ssd", frames, "--weights", weights, "--engine", "torch", "--out", tmp_path / "e") == 0
+    )
+    assert {path.name for path in (tmp_path / "e").iterdir()} == {
+        "scores.json",
+        "precision_recall.png",
+        "confusion.png",
+    }
+
+
+def test_every_bad_file_is_named_before_training(frames, tmp_path):
+    shutil.copytree(frames, tmp_path / "data")
+    (tmp_path / "data/color/000000.png").write_bytes(b"")
+    (tmp_path / "data/labels/000001.png").unlink()
+    with pytest.raises(PerceptionError, match=r"(?s)000000\.png is not a readable.*000001\.png has no label"):
+        loop.Training(recipe("convnext_cmffm", tmp_path / "data"), tmp_path / "run")
+
+
+@pytest.mark.parametrize("network", ARCHITECTURES)
+def test_shipped_recipes_are_valid_and_use_no_validation_data(network):
+    plan = read_model(Recipe, resource(f"config/recipes/{network}.yaml"))
+    assert plan.network == network
+    assert not [source.path for source in plan.data if {"val", "test"} & {source.path.stem, *source.path.parts}]

@@ -1,0 +1,91 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from rgbd_perception.networks.boxes import CHANNELS, FRUIT, MATURITY, OCCLUDED
+from rgbd_perception.training import losses
+
+LN2 = math.log(2)
+PRIORS = torch.tensor([[10.0 + 30 * i, 10, 20, 20] for i in range(6)])
+
+
+def match(boxes, at_least=1, maturity=(False, False, True), occluded=1.0, ignored=False):
+    count = len(boxes)
+    labels = torch.tensor([maturity]).expand(count, 3), torch.full((count,), occluded), torch.full((count,), ignored)
+    return losses.match_priors(PRIORS, at_least, torch.tensor(boxes).float().view(-1, 4), *labels)
+
+
+def test_a_full_label_is_plain_cross_entropy():
+    logits, labels = torch.randn(2, 3, 4, 4), torch.randint(3, (2, 4, 4))
+    terms = losses.segmentation_loss(logits, (1 << labels).to(torch.uint8))
+    torch.testing.assert_close(terms["classes"], F.cross_entropy(logits, labels))
+
+
+def test_not_spike_teaches_nothing_of_straw_against_background():
+    not_spike = torch.full((1, 1, 1), 0b101, dtype=torch.uint8)
+    mostly_background, mostly_straw = (
+        losses.segmentation_loss(torch.tensor(p).log().view(1, 3, 1, 1), not_spike)
+        for p in ([0.7, 0.2, 0.1], [0.1, 0.2, 0.7])
+    )
+    torch.testing.assert_close(mostly_background, mostly_straw)
+    assert mostly_straw["classes"].item() == pytest.approx(-math.log(0.8))
+
+
+@pytest.mark.parametrize(
+    ("boxes", "options", "positive", "negative"),
+    [
+        ([[0, 0, 20, 20]], {}, [0], [1, 2, 3, 4, 5]),
+        ([[68, 8, 72, 12]], {}, [2], [0, 1, 3, 4, 5]),  # No prior reaches 0.5, so the best one is taken.
+        ([[0, 0, 20, 20], [31, 0, 51, 20]], {}, [0, 1], [2, 3, 4, 5]),
+        ([[0, 0, 20, 20]], {"ignored": True}, [], [1, 2, 3, 4, 5]),
+        ([], {}, [], [0, 1, 2, 3, 4, 5]),
+    ],
+)
+def test_matching(boxes, options, positive, negative):
+    matches = match(boxes, **options)
+    assert matches.positive.nonzero()[:, 0].tolist() == positive
+    assert matches.negative.nonzero()[:, 0].tolist() == negative
+
+
+def test_multibox_loss_against_worked_values():
+    predictions = torch.zeros(6, CHANNELS)
+    predictions[:, FRUIT] = torch.tensor([0, 0, 0, math.log(3), -5, -6])
+    terms = losses.multibox_loss(predictions, PRIORS, match([[4, 0, 24, 20]]))
+    assert terms["fruit"].item() == pytest.approx(
+        LN2 + (math.log(4) + LN2 + LN2)
+    )  # The match, and 3 hardest negatives.
+    assert terms["box"].item() == pytest.approx(4 / 20 / 0.1 - 0.5)
+
+
+def test_quality_loss_against_worked_values():
+    terms = losses.quality_loss(torch.zeros(6, CHANNELS), PRIORS, match([[4, 0, 24, 20]]))
+    iou = 16 / 24
+    assert terms["box"].item() == pytest.approx(2 * (1 - iou))
+    assert terms["fruit"].item() == pytest.approx(2 * LN2 * ((iou / 0.85 - 0.5) ** 2 + 5 * 0.25))
+
+
+@pytest.mark.parametrize(
+    ("maturity", "occluded", "expected"),
+    [
+        ((False, False, True), 1.0, (math.log(3), LN2)),
+        ((False, True, True), math.nan, (math.log(3 / 2), 0)),
+        ((True, True, True), math.nan, (0, 0)),
+    ],
+)
+def test_a_partial_box_label_teaches_only_what_it_says(maturity, occluded, expected):
+    predictions = torch.zeros(6, CHANNELS, requires_grad=True)
+    matches = match([[0, 0, 20, 20]], maturity=maturity, occluded=occluded)
+    terms = losses.attribute_losses(predictions, matches, torch.ones(6, dtype=torch.bool))
+    assert [term.item() for term in terms.values()] == pytest.approx(expected, abs=1e-6)
+    sum(terms.values()).backward()
+    assert [bool(predictions.grad[:, part].any()) for part in (MATURITY, OCCLUDED)] == [bool(x) for x in expected]
+
+
+def test_hrgan_losses_against_worked_values():
+    masks = [torch.full((1, 1, 2, 2), value) for value in (1.0, 0.5, 0.25)]
+    assert losses.mask_loss(masks, torch.zeros(1, 1, 2, 2)).item() == pytest.approx(1 / 8 + 0.25 / 4 + 0.0625 / 2)
+    on_clean, on_generated = torch.tensor([0.8, 0.3]).logit()
+    assert losses.discriminator_loss(on_clean, on_generated).item() == pytest.approx(-math.log(0.8) - math.log(0.7))
+    assert losses.generator_loss(on_generated).item() == pytest.approx(-math.log(0.3))
