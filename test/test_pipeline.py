@@ -49,7 +49,7 @@ def test_rice_is_segmented_and_its_spike_layer_measured(pipeline, rice_shot):
     result = pipeline.process(rice_shot.frame)
     assert np.mean(result.rice_mask == rice_shot.truth.labels) >= 0.75
     assert {SPIKE, STRAW} <= set(np.unique(result.rice_mask))
-    assert np.median(result.spikes.centres_m[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
+    assert np.mean(result.spikes.centres_m[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
     assert len(result.tomatoes) == 0
 
 

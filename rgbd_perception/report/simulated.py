@@ -38,6 +38,7 @@ def write_frame_folder(folder: Path, shots: Iterable[Shot]) -> None:
                 "scene": shot.scene,
                 "pose": frame.pose.round(6).tolist(),
                 "spike_height_m": shot.spike_height_m,
+                "grain_height_m": shot.grain_height_m,
             }
             for tomato, hidden in zip(record["tomatoes"], truth.hidden, strict=True):
                 tomato["hidden"] = round(float(hidden), 3)

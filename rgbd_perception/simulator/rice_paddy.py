@@ -40,7 +40,7 @@ def rice_paddy(rng: np.random.Generator, travel_m: float = 0.0, distance_m: floa
     target = np.array([0, rng.uniform(0, y.max() / 3 + 0.01), height_m * rng.uniform(0.8, 1)])
     eye = target + distance_m * headings(np.array(-np.pi / 2 + rng.normal(0, 0.2)), rng.uniform(0.05, 1.2))
     grain_height_m = float(grain.points[..., 2].mean())
-    return Scene(surfaces, Light.random(rng), look_at(eye, target, rng.normal(0, 0.04)), spike_height_m=grain_height_m)
+    return Scene(surfaces, Light.random(rng), look_at(eye, target, rng.normal(0, 0.04)), grain_height_m=grain_height_m)
 
 
 def _leaves(rng: np.random.Generator, culms: np.ndarray) -> Surfaces:

@@ -48,7 +48,7 @@ class Scene:
     pose: np.ndarray = field(repr=False)
     """Where the camera starts: optical frame to world."""
     fruit: Fruit | None = None
-    spike_height_m: float | None = None
+    grain_height_m: float | None = None
     """The mean height of the rice grain."""
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.results import SPIKE
 from rgbd_perception.simulator.renderer import Renderer, View
 from rgbd_perception.simulator.rice_paddy import rice_paddy
 from rgbd_perception.simulator.sensor import KINECT_V2, sense_color, sense_depth
@@ -27,7 +28,16 @@ class Shot:
     """Its pose leads to the world frame."""
     truth: View
     scene: int
-    spike_height_m: float | None
+    grain_height_m: float | None
+    """The mean height of all the scene's rice grain, hidden or not."""
+
+    @property
+    def spike_height_m(self) -> float | None:
+        """The mean height of the spikes that show in this frame."""
+        assert self.frame.camera is not None and self.frame.pose is not None
+        rows, columns = np.nonzero(self.truth.labels == SPIKE)
+        points = self.frame.camera.rays(np.column_stack([columns, rows])) * self.truth.depth_m[rows, columns, None]
+        return float(np.mean(points @ self.frame.pose[2, :3]) + self.frame.pose[2, 3]) if len(points) else None
 
 
 def passes(crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int], speed_m_s: float) -> Iterator[Shot]:
@@ -48,7 +58,7 @@ def passes(crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int]
             frame = RgbdFrame(
                 color, sense_depth(rng, view.depth_m, camera), camera, stamp_ns, f"{index:06d}", pose=pose
             )
-            yield Shot(frame, replace(view, color=color, clean=clean), number, scene.spike_height_m)
+            yield Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m)
 
 
 def panning_views(crop: str, seed: int, size: tuple[int, int], count: int = 45) -> Iterator[RgbdFrame]:

@@ -15,21 +15,24 @@ SAMPLES = 320 * 180
 STEP_M = 0.04
 """Neighbouring pixels that are further apart than this in depth belong to different things."""
 LEAST_SAMPLES = 8
+NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def find_spikes(mask: np.ndarray, frame: RgbdFrame) -> Spikes:
     assert frame.depth_m is not None and frame.camera is not None
     step = max(1, round(math.sqrt(mask.size / SAMPLES)))
     depth_m = frame.depth_m[::step, ::step]
-    on_spike = (mask[::step, ::step] == SPIKE) & (depth_m > 0)
+    on_spike = mask[::step, ::step] == SPIKE
+    measured = on_spike & (depth_m > 0)
+    surface_m = np.where(measured, depth_m, np.float32(np.inf))
+    # Thin things are full of small holes, which must not cut a spike into pieces.
+    surface_m = np.where(on_spike & ~measured, cv2.erode(surface_m, NEIGHBOURS), surface_m)
     # A mask spills over a thin spike onto what lies behind it. Only the nearest surface around a pixel counts, which
     # also parts spikes that touch in the image but not in the field.
-    nearest_m = cv2.erode(np.where(on_spike, depth_m, np.float32(np.inf)), np.ones((5, 5), np.uint8))
-    on_spike &= depth_m < nearest_m + STEP_M
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(on_spike.view(np.uint8))
-    rows, columns = np.nonzero(on_spike)
-    owners = labels[rows, columns]
-    kept = np.flatnonzero(statistics[owners, cv2.CC_STAT_AREA] >= LEAST_SAMPLES)
+    body = surface_m < cv2.erode(surface_m, NEIGHBOURS) + STEP_M
+    rows, columns = np.nonzero(body & measured)
+    owners = cv2.connectedComponents(body.view(np.uint8))[1][rows, columns]
+    kept = np.flatnonzero(np.bincount(owners)[owners] >= LEAST_SAMPLES)
     if not len(kept):
         return Spikes(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 3, 3)))
     kept = kept[owners[kept].argsort(kind="stable")]

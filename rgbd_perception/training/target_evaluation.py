@@ -15,7 +15,7 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.report.plots import Curves, Scores
-from rgbd_perception.results import OCCLUDED_ABOVE, Tomatoes
+from rgbd_perception.results import OCCLUDED_ABOVE, Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.simulator.sensor import in_depth_view
 from rgbd_perception.sources.folder import FolderSource
@@ -37,7 +37,9 @@ def median_depth_position(box_xyxy: np.ndarray, frame: RgbdFrame) -> np.ndarray:
     return frame.camera.rays((box_xyxy[:2] + box_xyxy[2:]) / 2 - 0.5) * np.median(depth_m[depth_m > 0])
 
 
-class TargetTally:
+class TomatoTally:
+    plotted = ("visible", "hidden")
+
     def __init__(self, reach_m: float) -> None:
         self._reach_m = reach_m
         self.values: defaultdict[str, list[float]] = defaultdict(list)
@@ -45,7 +47,15 @@ class TargetTally:
         self._ever_offered: defaultdict[Any, bool] = defaultdict(bool)
         self._true_boxes = self._found_boxes = 0
 
-    def add(self, frame: RgbdFrame, truth: list[dict[str, Any]], scene: int, found: Tomatoes, picks: Tomatoes) -> None:
+    def add(self, frame: RgbdFrame, record: dict[str, Any], result: Result) -> None:
+        truth, scene, found, picks = (
+            record["tomatoes"],
+            record["scene"],
+            result.tomatoes,
+            result.pick_targets or Tomatoes(),
+        )
+        assert found is not None
+
         def column(key: str, *shape: int) -> np.ndarray:
             return np.array([fruit[key] for fruit in truth]).reshape(-1, *shape)
 
@@ -101,6 +111,29 @@ class TargetTally:
         }
 
 
+class SpikeTally:
+    """The spike layer's height is the mean height of the published centres."""
+
+    plotted = ("spikes in view", "all grain")
+
+    def __init__(self) -> None:
+        self.values: defaultdict[str, list[float]] = defaultdict(list)
+
+    def add(self, frame: RgbdFrame, record: dict[str, Any], result: Result) -> None:
+        self.values["found"].append(bool(result.spikes))
+        if result.spikes and record["spike_height_m"]:
+            height_m = np.dot(record["pose"][2], [*result.spikes.centres_m.mean(axis=0), 1])
+            for name, key in zip(self.plotted, ("spike_height_m", "grain_height_m"), strict=True):
+                self.values[name].append(1000 * abs(height_m - record[key]))
+
+    def figures(self) -> dict[str, float | None]:
+        return {"frames with spikes found": figure(self.values["found"])} | {
+            f"height error, {name}, {label} mm": figure(self.values[name], percentile)
+            for name in self.plotted
+            for label, percentile in (("median", 50), ("95%", 95))
+        }
+
+
 def evaluate_targets(
     source: DataSource, settings: PipelineSettings, progress: Callable[[Iterable[Any], int], Iterable[Any]]
 ) -> Scores:
@@ -108,26 +141,13 @@ def evaluate_targets(
     if not path.is_file():
         raise PerceptionError(f"{path} does not exist: `evaluate targets` needs a folder made by `simulate`")
     records = [json.loads(line) for line in path.read_bytes().splitlines()]
-    is_rice = any(record["spike_height_m"] for record in records)
-    pipeline = Pipeline(settings.model_copy(update={"crops": "rice" if is_rice else "tomato"}))
-    folder, tracker, tally, height_errors_mm = FolderSource(source.path), Tracker(), TargetTally(settings.reach), []
+    crop = "rice" if records and records[0]["grain_height_m"] else "tomato"
+    pipeline = Pipeline(settings.model_copy(update={"crops": crop}))
+    folder, tracker = FolderSource(source.path), Tracker()
+    tally = SpikeTally() if crop == "rice" else TomatoTally(settings.reach)
     for record in progress(records, len(records)):
-        frame = folder.read(source.path / "color" / f"{record['frame']}.png")
-        frame = replace(frame, stamp_ns=record["stamp_ns"], pose=np.array(record["pose"]) if is_rice else None)
-        result = pipeline.process(frame, tracker)
-        if result.tomatoes is not None and result.pick_targets is not None:
-            tally.add(frame, record["tomatoes"], record["scene"], result.tomatoes, result.pick_targets)
-        elif result.spikes:
-            height_errors_mm.append(1000 * abs(np.median(result.spikes.centres_m[:, 2]) - record["spike_height_m"]))
-    errors = {"spike layer": height_errors_mm} if is_rice else {k: tally.values[k] for k in ("visible", "hidden")}
-    figures = (
-        {
-            "frames with spikes found": len(height_errors_mm) / len(records),
-            "spike layer height error, median mm": figure(height_errors_mm, 50),
-            "spike layer height error, 95% mm": figure(height_errors_mm, 95),
-        }
-        if is_rice
-        else tally.figures()
-    )
+        frame = replace(folder.read(source.path / "color" / f"{record['frame']}.png"), stamp_ns=record["stamp_ns"])
+        tally.add(frame, record, pipeline.process(frame, tracker))
+    errors = {name: tally.values[name] for name in tally.plotted}
     lines = {name: (np.sort(values), np.linspace(0, 1, len(values))) for name, values in errors.items()}
-    return Scores(figures, {"errors": Curves("error, mm", "share within", lines)})
+    return Scores(tally.figures(), {"errors": Curves("error, mm", "share within", lines)})

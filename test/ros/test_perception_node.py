@@ -132,7 +132,7 @@ def test_a_picked_fruit_is_gone_at_once_and_an_empty_array_says_so(camera, shots
 
 def test_rice_gives_spikes_and_label_info(camera, rice_shot):
     spikes = camera.show(rice_shot.frame)["rice_spikes"].detections
-    assert np.median(xyz(spikes)[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
+    assert np.mean(xyz(spikes)[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
     camera.robot.listen("rice_mask/label_info", LabelInfo, LATCHED)
     (info,) = camera.robot.until(lambda: camera.robot.heard["rice_mask/label_info"])
     assert [(c.class_id, c.class_name) for c in info.class_map] == [(0, "background"), (1, "spike"), (2, "straw")]
