@@ -66,6 +66,7 @@ setup(
     entry_points={
         "console_scripts": [
             f"rgbd-perception = {NAME}.cli:main",
+            f"describe_graph = {NAME}.ros.graph:main",
             *(f"{node}_node = {NAME}.ros.main:{node}_node" for node in NODES),
         ]
     },

@@ -11,6 +11,8 @@ import numpy as np
 from rgbd_perception.errors import PerceptionError
 
 OPTICAL_FRAME = "camera_color_optical_frame"
+MAX_DEPTH_M = 65.535
+"""What drivers send for "too far" is unknown too: infinity, or the largest 16-bit number of millimetres."""
 DISTORTION_TERMS = {"plumb_bob": (4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
 
 
@@ -86,8 +88,8 @@ class RgbdFrame:
             if depth_m.shape != (height, width):
                 shape = "x".join(map(str, depth_m.shape[::-1]))
                 raise PerceptionError(f"depth is {shape} but colour is {width}x{height}: depth must be aligned to it")
-            if not (depth_m.min() >= 0 and depth_m.max() < np.inf):
-                depth_m = np.where(np.isfinite(depth_m) & (depth_m > 0), depth_m, 0)
+            if not (depth_m.min() >= 0 and depth_m.max() < MAX_DEPTH_M):
+                depth_m = np.where((depth_m > 0) & (depth_m < MAX_DEPTH_M), depth_m, 0)
             object.__setattr__(self, "depth_m", depth_m.astype(np.float32, copy=False))
         if camera is not None and (camera.width, camera.height) != self.size:
             raise PerceptionError(

@@ -71,6 +71,7 @@ def info_message(camera=CAMERA, binning=0, roi=(0, 0, 0, 0)):
         width=camera.width,
         height=camera.height,
         k=camera.matrix.ravel(),
+        p=[500, 0, 470, 0, 0, 500, 260, 0, 0, 0, 1, 0],
         d=camera.distortion,
         distortion_model=camera.distortion_model,
         binning_x=binning,

@@ -16,7 +16,7 @@ from rgbd_perception.training.metrics import match_boxes
 
 def test_visible_fruit_are_found_and_located(pipeline, shots):
     truth = shots[0].truth.tomatoes[shots[0].truth.hidden < 0.2]
-    found = pipeline.process(shots[0].frame).tomatoes
+    found = pipeline.process(replace(shots[0].frame, pose=None)).tomatoes
     rows, columns = match_boxes(truth.boxes_xyxy, found.boxes_xyxy)
     assert len(rows) >= 0.9 * len(truth) > 5
     assert np.mean(truth.maturities[rows] == found.maturities[columns]) >= 0.85
@@ -27,7 +27,7 @@ def test_visible_fruit_are_found_and_located(pipeline, shots):
 
 def test_pick_targets_are_mature_fruit(pipeline, shots):
     tracker = Tracker()
-    targets = [pipeline.process(shot.frame, tracker).pick_targets for shot in shots]
+    targets = [pipeline.process(replace(shot.frame, pose=None), tracker).pick_targets for shot in shots]
     assert len(targets[0]) == 0
     truth = shots[-1].truth.tomatoes
     gaps_m = np.linalg.norm(targets[-1].positions_m[:, None] - truth.positions_m[truth.maturities == 2], axis=2)

@@ -40,6 +40,12 @@ class ResidualBlock(nn.Module):
         return F.relu(x + self.body(x))
 
 
+def _gates(conv: nn.Conv2d, x: Tensor) -> list[Tensor]:
+    """`conv(x)` in four parts. Splitting the weights costs nothing once compiled; splitting the result is a copy."""
+    biases = (None,) * 4 if conv.bias is None else conv.bias.chunk(4)
+    return [F.conv2d(x, weight, bias, padding=1) for weight, bias in zip(conv.weight.chunk(4), biases, strict=True)]
+
+
 class ConvLSTM(nn.Module):
     """Equation 1. A peephole has one weight a channel, so that any image size works."""
 
@@ -51,12 +57,12 @@ class ConvLSTM(nn.Module):
 
     def forward(self, x: Tensor, state: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
         """The next hidden and cell state. `None` is the all-zero start, whose terms are skipped."""
+        i, f, c, o = _gates(self.from_input, x)
         if state is None:
-            i, _, c, o = self.from_input(x).chunk(4, 1)
             cell = i.sigmoid() * c.tanh()
         else:
             hidden, cell = state
-            i, f, c, o = (self.from_input(x) + self.from_hidden(hidden)).chunk(4, 1)
+            i, f, c, o = map(torch.add, (i, f, c, o), _gates(self.from_hidden, hidden))
             cell = (f + self.w_cf * cell).sigmoid() * cell + (i + self.w_ci * cell).sigmoid() * c.tanh()
         return (o + self.w_co * cell).sigmoid() * cell.tanh(), cell
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from ament_index_python import has_resource
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 
@@ -18,6 +18,7 @@ from rgbd_perception.sources.pairing import QUEUE, SLOP_NS, Matcher, NearestMatc
 from rgbd_perception.sources.transforms import TransformBuffer, to_matrix
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+REWIND_NS = 10**9
 
 
 def installed(package: str) -> bool:
@@ -40,16 +41,25 @@ class FilterMatcher:
         return self._pairs.pop() if self._pairs else None
 
 
-class Tf2Transforms:
-    def __init__(self, node: Node) -> None:
+class Tf2Buffer:
+    """tf2's buffer. It ignores all that is older than its cache, so it is cleared when a frame's time goes back."""
+
+    def __init__(self) -> None:
         import tf2_ros
-        from rclpy.clock import JumpThreshold
-        from rclpy.duration import Duration
 
         self._buffer, self._failure = tf2_ros.Buffer(), tf2_ros.TransformException
-        self._listener = tf2_ros.TransformListener(self._buffer, node)
-        backwards = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=False)
-        self._on_rewind = node.get_clock().create_jump_callback(backwards, post_callback=lambda _: self._buffer.clear())
+        self._latest_ns: dict[str, int] = {}
+
+    def add(self, transform: Any, static: bool) -> None:
+        if static:
+            self._buffer.set_transform_static(transform, "rgbd_perception")
+            return
+        stamp = decoding.stamp_ns(transform)
+        if stamp < self._latest_ns.get(transform.child_frame_id, 0) - REWIND_NS:
+            self._buffer.clear()
+            self._latest_ns.clear()
+        self._latest_ns[transform.child_frame_id] = stamp
+        self._buffer.set_transform(transform, "rgbd_perception")
 
     def lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
         try:  # To tf2, a stamp of 0 means "the latest", which is not the image's.
@@ -73,17 +83,16 @@ def make_unpack() -> decoding.Unpack:
     bridge = CvBridge()
 
     def unpack(message: Any) -> np.ndarray:
-        # cv_bridge shears rows whose padding is not a whole pixel, and swaps bytes with a call that NumPy 2 lacks.
-        plain = not message.is_bigendian and message.step % message.width == 0
+        # cv_bridge shears padded rows, swaps bytes with a call that NumPy 2 lacks, and may not know YUY2.
+        packed = message.step == message.width * decoding.pixel_bytes(message)
+        plain = packed and not message.is_bigendian and message.encoding != "yuv422_yuy2"
         return bridge.imgmsg_to_cv2(message) if plain else decoding.unpack(message)
 
     return unpack
 
 
-def make_transforms(node: Node) -> Tf2Transforms | TransformBuffer:
-    if installed("tf2_ros_py"):
-        return Tf2Transforms(node)
-    buffer = TransformBuffer()
+def make_transforms(node: Node) -> Tf2Buffer | TransformBuffer:
+    buffer = Tf2Buffer() if installed("tf2_ros_py") else TransformBuffer()
 
     def listen(topic: str, static: bool, qos: QoSProfile) -> None:
         def store(message: TFMessage) -> None:
@@ -92,7 +101,7 @@ def make_transforms(node: Node) -> Tf2Transforms | TransformBuffer:
 
         node.create_subscription(TFMessage, topic, store, qos)
 
-    listen("/tf", False, QoSProfile(depth=100, reliability=ReliabilityPolicy.RELIABLE))
+    listen("/tf", False, QoSProfile(depth=100))
     listen("/tf_static", True, QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL))
     return buffer
 

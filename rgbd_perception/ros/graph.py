@@ -6,8 +6,9 @@ import fnmatch
 import json
 import re
 import shutil
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -114,3 +115,18 @@ def _read_parameters(path: Path, namespace: str) -> dict[str, Any]:
     if not found:
         raise PerceptionError(f"{path} has no ros__parameters under /** or under any of {', '.join(full_names)}")
     return {key: value for section in found for key, value in section.items()}
+
+
+def main() -> None:
+    """The launch file's way in. It prints the graph for launch arguments given as JSON; without any, what there is."""
+    if len(sys.argv) == 1:
+        fields = LaunchSettings.model_fields.items()
+        arguments = {name: {"default_value": str(f.default), "description": f.description} for name, f in fields}
+        print(
+            json.dumps({"arguments": arguments, "final_codes": [FINISHED, REFUSED], "restart_delay_s": RESTART_DELAY_S})
+        )
+        return
+    try:
+        print(json.dumps([asdict(process) for process in describe_graph(json.loads(sys.argv[1]))]))
+    except PerceptionError as error:
+        sys.exit(str(error))

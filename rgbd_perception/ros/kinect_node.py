@@ -19,12 +19,13 @@ class KinectNode(CameraNode[KinectSettings]):
         super().__init__("kinect", KinectSettings)
         self.add_optical_frame(OPTICAL_FRAME)
         self._fault: str | None = None
-        self._frames, self._device = 0, ""
+        self._frames, self._skipped, self._device = 0, 0, ""
         self.every(1.0, self._report)
 
     def _report(self) -> None:
-        self.report(self._fault, {"device": self._device, "rate_hz": self._frames})
-        self._frames = 0
+        unpaired = "colour and depth are not taken together" if self._skipped > 5 and not self._frames else None
+        self.report(self._fault or unpaired, {"device": self._device, "rate_hz": self._frames})
+        self._frames = self._skipped = 0
 
     def work(self) -> None:
         while not self.stopping.is_set():
@@ -42,3 +43,5 @@ class KinectNode(CameraNode[KinectSettings]):
                 assert frame.stamp_ns is not None
                 self.publish(to_messages(frame), frame.stamp_ns)
                 self._frames, self._fault = self._frames + 1, None
+            else:
+                self._skipped += 1

@@ -69,7 +69,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         info, depth_info = self._inputs.infos
-        frame, blindness = assemble(color, depth, info, depth_info, self._unpack)
+        frame, blindness = assemble(color, depth, info, depth_info, settings.color_topic, self._unpack)
         if depth is None:
             blindness = self._inputs.why_unpaired()
         elif info is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,12 @@ from rgbd_perception.sources.decoding import Unpack, decode_camera, decode_color
 
 
 def assemble(
-    color: Any, depth: Any, info: Any, depth_info: Any, unpack: Unpack = unpack
+    color: Any, depth: Any, info: Any, depth_info: Any, color_topic: str = "", unpack: Unpack = unpack
 ) -> tuple[RgbdFrame, str | None]:
-    """The frame, and why it can give no 3D results, if so. Only a bad colour image raises."""
+    """The frame, and why it can give no 3D results, if so. Only a bad colour image raises.
+
+    Nothing in a message says whether it is rectified. By image_proc's convention, the name of its topic does.
+    """
     frame = RgbdFrame(decode_color(color, unpack), stamp_ns=stamp_ns(color), frame_id=color.header.frame_id)
     try:
         if depth is not None:
@@ -28,7 +32,9 @@ def assemble(
                 _check_same_lens(info, depth_info)
             frame = replace(frame, depth_m=_fitted(decode_depth(depth, unpack), frame.size))
         if info is not None:
-            frame = replace(frame, camera=decode_camera(info))
+            frame = replace(
+                frame, camera=decode_camera(info, rectified=bool(re.search(r"(^|[/_])rect($|[/_])", color_topic)))
+            )
     except PerceptionError as error:
         return frame, str(error)
     return frame, frame.blindness

@@ -138,7 +138,9 @@ class BagSource:
         recorded, buffer = RecordedTransforms(self.transforms()), TransformBuffer()
         for number, (color, depth) in enumerate(self._pairs(latest)):
             try:
-                frame, blindness = assemble(color, depth, latest.get(self._info), latest.get(self._depth_info))
+                frame, blindness = assemble(
+                    color, depth, latest.get(self._info), latest.get(self._depth_info), self._color
+                )
             except PerceptionError as error:
                 log.warning("%s: frame %d is skipped: %s", self._path, number, error)
                 continue

@@ -45,14 +45,18 @@ def _layout(message: Any) -> tuple[np.dtype, int]:
     return np.dtype(np.uint8), COLOR_ENCODINGS[message.encoding][0]
 
 
-def _check(message: Any) -> None:
+def pixel_bytes(message: Any) -> int:
     dtype, channels = _layout(message)
+    return dtype.itemsize * channels
+
+
+def _check(message: Any) -> None:
     size = f"{message.width}x{message.height}"
     if not 0 < message.width * message.height <= MAX_PIXELS:
         raise PerceptionError(f"an image of {size} is outside the limit of 1 to {MAX_PIXELS} pixels")
-    if message.step < message.width * channels * dtype.itemsize or len(message.data) < message.step * message.height:
+    if message.step < message.width * pixel_bytes(message) or len(message.data) < message.step * message.height:
         raise PerceptionError(f"a {size} {message.encoding} image has too few bytes for its size and step")
-    if channels == 2 and message.width % 2:
+    if message.encoding.startswith("yuv") and message.width % 2:
         raise PerceptionError(f"a {message.encoding} image cannot have the odd width {message.width}")
 
 
@@ -100,9 +104,11 @@ def _decompress_depth(message: Any) -> np.ndarray:
     return pixels
 
 
-def decode_camera(info: Any) -> Camera:
+def decode_camera(info: Any, rectified: bool = False) -> Camera:
     """The camera of the images that come with this CameraInfo: after its region of interest and binning."""
-    k, d = (info.k, info.d) if hasattr(info, "k") else (info.K, info.D)  # ROS 1 has capitals.
+    k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
+    if rectified:
+        k, d = np.reshape(p, (3, 4))[:, :3].ravel(), ()
     fx, _, cx, _, fy, cy, *_ = map(float, k)
     roi, bin_x, bin_y = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
     return Camera(

@@ -36,6 +36,8 @@ class FolderSource:
         return len(self.photos)
 
     def __iter__(self) -> Iterator[RgbdFrame]:
+        if self._root and self.camera is None and (self._root / "depth").is_dir():
+            log.warning("%s has depth but no camera.yaml, so fruit get no position", self._root)
         for photo in self.photos:
             try:
                 yield self.read(photo)

@@ -21,7 +21,7 @@ DIAMETER_RANGE_M = (0.015, 0.16)
 LEAST_SKIN_SAMPLES = 9
 SKIN_M = 0.005
 """How far from the sphere a sample may lie and still be skin: sensor noise, and fruit that are not quite round."""
-TOLERANCES_M = (3 * SKIN_M, 2 * SKIN_M, 1.5 * SKIN_M)
+TOLERANCES_M = (3 * SKIN_M, 1.7 * SKIN_M)
 """One for each round of the fit."""
 SIDE_WEIGHT = 10.0
 """A side of the box weighs as much as this many depth samples."""
@@ -32,7 +32,7 @@ _STEPS = (np.arange(GRID, dtype=np.float32) + 0.5) / GRID
 _SAMPLES = np.stack(np.meshgrid(_STEPS, _STEPS)).reshape(2, -1)
 _SIDES = np.array([(0, 0.5, 1, 0.5), (0.5, 0, 0.5, 1)], np.float32)  # Left, top, right, bottom.
 _CENTRALITY = np.clip(1.15 - 4 * ((_SAMPLES - 0.5) ** 2).sum(axis=0), 0, 1)
-_CANDIDATES = np.flatnonzero(_CENTRALITY > 0.2)[::3]
+_CANDIDATES = np.flatnonzero(_CENTRALITY > 0.2)[::4]
 _DAMPING = 0.05 * np.eye(4, dtype=np.float32)
 
 

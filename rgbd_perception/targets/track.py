@@ -58,7 +58,7 @@ class Tracker:
         """The same fruit, with ids and smoothed. A track that was not seen in this frame is not among them."""
         stamp_ns = self._stamp_ns + NOMINAL_PERIOD_NS if frame.stamp_ns is None else frame.stamp_ns
         elapsed_ns, view = stamp_ns - self._stamp_ns, (frame.size, frame.frame_id)
-        if not 0 <= elapsed_ns <= COAST_S * 1e9 or view != self._view:
+        if not 0 < elapsed_ns <= COAST_S * 1e9 or view != self._view:
             self.reset()
         self._stamp_ns, self._view = stamp_ns, view
         tracks = self._tracks[stamp_ns - self._tracks["seen_ns"] <= COAST_S * 1e9]
@@ -67,12 +67,15 @@ class Tracker:
         seen = _as_tracks(tomatoes, stamp_ns)
         old, new = _associate(tracks, seen)
         if len(old):
-            self._flow_px_ns += _follow_camera(tracks, old, seen[new]) / max(elapsed_ns, 1)
+            self._flow_px_ns += _follow_camera(tracks, old, seen[new]) / elapsed_ns
             seen[new] = _merge(tracks[old], seen[new])
+        elif len(seen):  # Another view: neither the old fruit nor their motion is of use.
+            tracks, self._flow_px_ns = tracks[:0], 0j
         fresh = seen["number"] == 0
         seen["number"][fresh] = self._next_number + np.arange(fresh.sum())
         self._next_number += int(fresh.sum())
-        self._tracks = np.concatenate([seen, np.delete(tracks, old)])
+        coasting = np.bincount(old, minlength=len(tracks)) == 0
+        self._tracks = np.frombuffer(seen.tobytes() + tracks[coasting].tobytes(), _TRACK)  # Quicker than concatenate.
 
         located = tomatoes.located
         return replace(
@@ -117,8 +120,9 @@ def _associate(tracks: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.nda
     if agreeing.sum() >= 3:
         offsets -= shifts[agreeing].mean()
     approach = deeper[nearest, columns][agreeing]
-    if np.isfinite(approach).sum() >= 3:
-        deeper -= np.median(approach[np.isfinite(approach)])
+    approach = np.sort(approach[np.isfinite(approach)])
+    if len(approach) >= 3:
+        deeper -= approach[len(approach) // 2]
 
     cost = np.abs(offsets) / sizes + 0.5 * unlike
     allowed = (cost < GATE) & (unlike < 0.6) & ~(np.abs(deeper) > JUMP_M)

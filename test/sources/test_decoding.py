@@ -77,3 +77,17 @@ def test_3d_is_refused_with_its_reason(depth, info, depth_info, reason):
     frame, blindness = assemble(COLOR, depth, info, depth_info)
     assert (frame.blindness is None) == (blindness is None) == (reason is None)
     assert reason is None or reason in blindness
+
+
+@pytest.mark.parametrize(
+    ("topic", "fx", "distorted"),
+    [
+        ("/direct/image_raw", 540, True),
+        ("/rgb/image_rect_color", 500, False),
+        ("/hd/image_color_rect/compressed", 500, False),
+    ],
+)
+def test_a_rectified_topic_uses_the_projection_matrix(topic, fx, distorted):
+    info = info_message(replace(CAMERA, distortion=(0.1, 0, 0, 0, 0)))
+    camera = assemble(COLOR, None, info, None, topic)[0].camera
+    assert (camera.fx, any(camera.distortion)) == (fx, distorted)

@@ -74,3 +74,15 @@ def test_a_noisy_wall_is_never_a_fruit(seed):
     depth_m = rng.normal(rng.uniform(0.5, 1.5), 0.002, (540, 960))
     frame = RgbdFrame(np.zeros((540, 960, 3), np.uint8), depth_m, CAMERA)
     assert not locate(tomatoes(boxes, UNRIPE), frame).located.any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(10))
+def test_garbage_depth_and_odd_boxes_raise_nothing(seed):
+    rng = np.random.default_rng(seed)
+    depth_m = np.exp(rng.normal(rng.uniform(-8, 5), rng.choice([0, 0.01, 9]), (540, 960)))
+    corners = rng.uniform(0, (959, 539), (80, 2))
+    boxes = np.hstack([corners, np.minimum(corners + np.exp(rng.uniform(0, 7, (80, 2))), (960, 540))])
+    fruit = locate(tomatoes(boxes), RgbdFrame(np.full((540, 960, 3), (200, 0, 0), np.uint8), depth_m, CAMERA))
+    assert np.isfinite(fruit.covariances_m2[fruit.located]).all()
+    assert np.isfinite(fruit.occluded_probs).all()

@@ -56,7 +56,7 @@ def test_a_fruit_that_loses_its_depth_keeps_its_id_but_not_its_position():
     assert not after.located.any() and not after.steady.any()
 
 
-@pytest.mark.parametrize("start", [0, 100], ids=["time goes back", "a long gap"])
+@pytest.mark.parametrize("start", [0, 4, 100], ids=["time goes back", "time stands still", "a long gap"])
 def test_no_id_is_used_again_after_a_reset(start):
     tracker = Tracker()
     before, after = follow(tracker, [detected(FRUIT)] * 5)[-1], follow(tracker, [detected(FRUIT)], start)[0]
