@@ -35,7 +35,10 @@ class PipelineSettings(Settings):
     engine: Literal["auto", "openvino", "cuda", "torch"] = Field(
         "auto", description="auto is cuda (FP16) with a GPU and openvino without; torch is the FP32 reference."
     )
-    min_score: float = Field(0.5, ge=0.001, le=1, description="The least confidence at which a tomato is reported.")
+    min_score: float = Field(0.35, ge=0.001, le=1, description="The least confidence at which a tomato gets a box.")
+    min_target_score: float = Field(
+        0.5, ge=0, le=1, description="The least confidence at which it also gets a position."
+    )
     highlight_removal: bool = Field(True, description="Run HRGAN before the other networks.")
     hrgan_weights: str = Field("", description="A checkpoint to use in place of the shipped highlight remover.")
     segmenter_weights: str = Field("", description="A checkpoint to use in place of the shipped rice segmenter.")

@@ -1,7 +1,7 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 5000
+steps: 6200
 batch: 12
 crop: 160
 learning_rate: 0.002
@@ -17,6 +17,7 @@ data:
     share: 54
     zoom: [0.6, 1.25]
     classes: {other: [background, straw]}
+    green_is_straw: true
     invent_depth: true
   - path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)

@@ -15,7 +15,7 @@ from rgbd_perception.results import Tomatoes
 OFFSETS, FRUIT, MATURITY, OCCLUDED = slice(0, 4), 4, slice(5, 8), 8
 CHANNELS = 9
 CENTRE_VARIANCE, SIZE_VARIANCE = 0.1, 0.2
-SAME_FRUIT_IOU = 0.45
+SAME_FRUIT_IOU = 0.5
 VOTE_IOU = 0.6
 MAX_CANDIDATES = 10_000
 

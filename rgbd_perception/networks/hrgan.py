@@ -13,6 +13,8 @@ from rgbd_perception.networks.common import Network, NetworkConfig, upsample
 
 MASK_FLOOR, MASK_FULL = 0.1, 0.4
 """The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
+PAST_WHITE = 1.25
+"""The light that a highlight mixes in is brighter than the camera can show."""
 
 
 class HighlightConfig(NetworkConfig):
@@ -76,7 +78,7 @@ class Generator(nn.Module):
         self.entry = _conv_relu(in_channels, widths[0])
         self.down = nn.ModuleList(_conv_relu(fine, coarse, stride=2) for fine, coarse in steps)
         self.up = nn.ModuleList(_conv_relu(coarse, fine) for fine, coarse in reversed(steps))
-        self.head = nn.Conv2d(widths[0], 4, 3, padding=1)
+        self.head = nn.Conv2d(widths[0], 2, 3, padding=1)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = [self.entry(x)]
@@ -116,20 +118,22 @@ class HRGAN(Network):
         assert state is not None
         raw = self.generator(torch.cat([image + self.from_mask(masks[-1]), state[0]], 1))
         strength = ((masks[-1] - MASK_FLOOR) / (MASK_FULL - MASK_FLOOR)).clamp(0, 1)
-        matte_white = F.avg_pool2d(white, self.config.stride) * (raw[:, 3:] + 1).sigmoid()
-        return torch.cat([strength * 1.5 * raw[:, :3].sigmoid(), matte_white], 1), masks[1:]
+        matte_white = F.avg_pool2d(white, self.config.stride) * (raw[:, 1:] + 1).sigmoid()
+        return torch.cat([strength * (raw[:, :1] + 1).sigmoid(), matte_white], 1), masks[1:]
 
 
 def apply_correction(color: Tensor, correction: Tensor) -> Tensor:
     """Take the highlights out of an image of any size.
 
-    A highlight adds white, so it shows as a rise in the darkest channel. A correction holds the level that this channel
-    would have on matte skin, and how much of the excess to take from red, green and blue. The excess is measured on the
-    image itself, so a coarse correction removes a fine highlight and leaves its neighbours alone.
+    A highlight mixes in white, so it shows as a rise in the darkest channel. A correction holds the level that this
+    channel would have on matte skin, and how much of the excess to take. The excess is measured on the image itself, so
+    a coarse correction removes a fine highlight and leaves its neighbours alone. Each channel loses in proportion to
+    its distance from white, which keeps the hue: no correction can ripen a fruit.
     """
     correction = upsample(correction, color)
     white = torch.minimum(torch.minimum(color[:, :1], color[:, 1:2]), color[:, 2:])
-    return (color - correction[:, :3] * F.relu(white - correction[:, 3:])).clamp(min=0)
+    excess = correction[:, :1] * F.relu(white - correction[:, 1:])
+    return color - excess / (PAST_WHITE - white) * (PAST_WHITE - color)
 
 
 def patch_discriminator(width: int) -> nn.Sequential:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import cv2
+import numpy as np
+
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.sources.image_files import images_in
 from rgbd_perception.yaml_files import read_yaml
@@ -25,6 +28,16 @@ class Box:
     """The corners are shares of the image's width and height."""
 
 
+def _outline_is_occluded(polygons: object) -> bool | None:
+    """A whole tomato nearly fills the circle around its outline. Between the clear cases, the outline does not tell."""
+    if not isinstance(polygons, list) or sum(map(len, polygons)) < 12:  # Some tools write the box as a polygon.
+        return None
+    outlines = [np.array(polygon, np.float32).reshape(-1, 2) for polygon in polygons]
+    radius = cv2.minEnclosingCircle(np.concatenate(outlines))[1]
+    filled = sum(map(cv2.contourArea, outlines)) / (np.pi * radius**2 + 1e-6)
+    return None if 0.6 < filled < 0.74 else filled <= 0.6
+
+
 def read_coco(path: Path) -> dict[Path, list[Box]]:
     coco = json.loads(path.read_bytes())
     folders = (path.with_suffix(""), path.parent, path.parent / "images")
@@ -38,7 +51,8 @@ def read_coco(path: Path) -> dict[Path, list[Box]]:
     boxes: dict[Path, list[Box]] = {photo: [] for photo in photos.values()}
     for label in coco["annotations"]:
         x, y, width, height = map(float, label["bbox"])
-        box = Box(names[label["category_id"]], (x, y, x + width, y + height), ignored=bool(label.get("iscrowd")))
+        occluded = _outline_is_occluded(label.get("segmentation"))
+        box = Box(names[label["category_id"]], (x, y, x + width, y + height), occluded, bool(label.get("iscrowd")))
         boxes[photos[label["image_id"]]].append(box)
     return boxes
 

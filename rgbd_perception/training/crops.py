@@ -89,9 +89,10 @@ def _cut_fruit(
     share = sides.prod(axis=1) / np.maximum((whole[:, 1] - whole[:, 0]).prod(axis=1), 1e-6)
     if mirror:
         inside[..., 0] = size[0] - inside[:, ::-1, 0]
-    # The crop's edge hides fruit as the image's does. A small cut leaves a visible fruit's flag in doubt.
-    occluded = np.where((share < 0.92) & (fruit.occluded == 0), np.nan, fruit.occluded)
-    occluded = np.where(share < 1 - 1.25 * OCCLUDED_ABOVE, 1, occluded)
+    # The crop's edge hides fruit as the image's does, and a small cut leaves the flag in doubt. An unknown flag stays
+    # unknown: data that only ever said "occluded" would teach that all fruit of its kind are.
+    cut = np.select([share < 1 - 1.25 * OCCLUDED_ABOVE, share < 0.92], [1, np.nan], 0)
+    occluded = np.where(fruit.occluded == 0, cut, fruit.occluded)
     ignored = fruit.ignored | (share < LEAST_SHARE_IN_CROP) | (sides.min(axis=1) < SMALLEST_SIDE_PX)
     kept = (sides > 0).all(axis=1)
     return FruitLabels(inside.reshape(-1, 4)[kept], fruit.maturities[kept], occluded[kept], ignored[kept])

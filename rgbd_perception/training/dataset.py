@@ -10,7 +10,7 @@ import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.results import MATURITIES, RICE_CLASSES
+from rgbd_perception.results import BACKGROUND, MATURITIES, RICE_CLASSES, STRAW
 from rgbd_perception.sources.folder import FolderSource
 from rgbd_perception.sources.image_files import read_color, read_labels
 from rgbd_perception.training.box_files import Box, read_coco, read_truth, read_voc, read_yolo
@@ -118,6 +118,10 @@ class Dataset:
         allowed = self._allowed_by_label[labels]
         if not allowed.all():
             raise PerceptionError(f"{path} holds the value {labels[allowed == 0][0]}, which names no class")
+        if self.source.green_is_straw:
+            red, green, blue = frame.color.astype(np.int16).transpose(2, 0, 1)
+            leafy = (green > 50) & (green > blue + 15) & (green > red)
+            allowed[leafy & (allowed == 1 << BACKGROUND | 1 << STRAW)] = 1 << STRAW
         return allowed
 
     def _fruit(self, boxes: list[Box], frame: RgbdFrame) -> FruitLabels:

@@ -23,6 +23,8 @@ class DataSource(BaseModel):
     """For each of the data's class names that is not one of ours, which of ours it may be."""
     empty: bool = False
     """These images hold nothing that the network looks for, whatever their labels say."""
+    green_is_straw: bool = False
+    """These photos show only rice, so a green pixel that may be straw is straw."""
     invent_depth: bool = False
     """Give half of the photos a random surface as depth, so that having depth does not tell the sources apart."""
 

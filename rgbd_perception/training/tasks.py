@@ -110,7 +110,7 @@ class HighlightRemoval(Task):
     needs = "clean"
     oversample = 2
     network: HRGAN
-    PIXEL_WEIGHT, ADVERSARIAL_WEIGHT = 100.0, 1e-3
+    PIXEL_WEIGHT, ADVERSARIAL_WEIGHT = 20.0, 1e-3
 
     def __init__(self, network: HRGAN, recipe: Recipe) -> None:
         super().__init__(network, recipe)
@@ -143,7 +143,7 @@ class HighlightRemoval(Task):
         half = (len(batch) + 1) // 2
         terms = {
             "mask": losses.mask_loss(masks, F.max_pool2d(highlight, self.oversample * self.network.config.stride)),
-            "pixels": self.PIXEL_WEIGHT * F.mse_loss(generated, clean),
+            "pixels": self.PIXEL_WEIGHT * F.smooth_l1_loss(generated, clean, beta=0.05),
             "adversarial": self.ADVERSARIAL_WEIGHT
             * losses.generator_loss(torch.func.functional_call(self.discriminator, frozen, generated[:half])),
             "discriminator": self.ADVERSARIAL_WEIGHT

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from rgbd_perception.networks.hrgan import HRGAN, PRESETS, ConvLSTM, apply_correction
+from rgbd_perception.networks.hrgan import HRGAN, PAST_WHITE, PRESETS, ConvLSTM, apply_correction
 
 
 def sigmoid(x):
@@ -36,7 +36,7 @@ def test_the_mask_starts_at_a_half_and_is_refined_each_step(preset, steps):
 def test_a_coarse_correction_takes_out_a_fine_highlight_and_nothing_else():
     matte = torch.tensor([0.6, 0.2, 0.1]).view(1, 3, 1, 1).repeat(1, 1, 64, 64)
     color = matte.clone()
-    color[..., 30:32, 30:32] += 0.3
-    correction = torch.tensor([1, 1, 1, 0.1]).view(1, 4, 1, 1).repeat(1, 1, 4, 4)
+    color[..., 30:32, 30:32] = matte[..., :2, :2].lerp(torch.tensor(PAST_WHITE), 0.4)
+    correction = torch.tensor([1, 0.1]).view(1, 2, 1, 1).repeat(1, 1, 4, 4)
     torch.testing.assert_close(apply_correction(color, correction), matte)
     assert torch.equal(apply_correction(color, 0 * correction), color)

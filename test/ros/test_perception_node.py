@@ -20,7 +20,7 @@ from rgbd_perception.results import TOMATO_CLASSES
 from rgbd_perception.ros import convert
 from rgbd_perception.ros.camera_node import TOPICS, to_messages
 from rgbd_perception.ros.flavour import LATCHED
-from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
+from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PipelineSettings
 from rgbd_perception.sources.decoding import stamp_ns
 
 IN_3D = {"tomato_detections", "tomato_pick_targets", "rice_spikes", "perception/markers"}
@@ -202,4 +202,4 @@ def test_thresholds_change_at_run_time_and_bad_values_are_refused(camera, shots)
     assert not accepted("min_score", 7.0) and not accepted("engine", "torch")
     assert accepted("min_score", 1)
     assert not camera.show(shots[0].frame)["tomato_boxes"].detections
-    assert accepted("min_score", 0.5)
+    assert accepted("min_score", PipelineSettings().min_score)

@@ -85,3 +85,25 @@ def test_labels_follow_their_pixels_through_a_crop(seed):
     assert crop.allowed.all()  # Nothing is padding.
     for pixels in (crop.frame.color[..., 0] > 137, crop.frame.depth_m == 2, crop.allowed == 2):
         assert np.mean(pixels != boxed) < 0.02
+
+
+@pytest.mark.parametrize(("degrees", "occluded"), [(360, 0), (215, np.nan), (150, 1)])
+def test_a_polygon_tells_occlusion_where_it_is_clear(degrees, occluded, tmp_path):
+    path = coco(tmp_path)
+    labels = json.loads(path.read_bytes())
+    angles = np.radians(np.linspace(0, degrees, 30))
+    labels["annotations"][0]["segmentation"] = [
+        (25 + 20 * np.column_stack([np.cos(angles), np.sin(angles)])).ravel().tolist()
+    ]
+    path.write_text(json.dumps(labels))
+    fruit = Dataset(DataSource(path=path, classes={"red": ["mature"]}), "fruit")[0].fruit
+    np.testing.assert_array_equal(fruit.occluded, [occluded])
+
+
+def test_green_is_straw_only_where_the_label_allows_it(tmp_path):
+    write_image(
+        tmp_path / "color/a.png", np.array([[(60, 150, 50), (60, 150, 50), (120, 90, 60), (5, 30, 5)]], np.uint8)
+    )
+    write_image(tmp_path / "labels/a.png", np.array([[0, 1, 0, 0]], np.uint8))
+    source = DataSource(path=tmp_path, classes={"background": ["background", "straw"]}, green_is_straw=True)
+    assert Dataset(source, "allowed")[0].allowed.tolist() == [[0b100, 0b010, 0b101, 0b101]]
