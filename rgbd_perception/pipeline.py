@@ -45,7 +45,7 @@ def _timed(stage_ms: dict[str, float], stage: str) -> Iterator[None]:
 
 
 class Pipeline:
-    """`settings` may be replaced between frames, to change the scores, `reach` or `pick_maturity`."""
+    """`settings` may be replaced between frames, to change `min_score`, `reach` or `pick_maturity`."""
 
     def __init__(self, settings: PipelineSettings | None = None) -> None:
         self.settings = settings = settings or PipelineSettings()
@@ -114,7 +114,7 @@ class Pipeline:
             predictions = torch.from_numpy(self._detect(*_inputs(frame, self._detector.config), *correction)[0])
             tomatoes = decode(predictions, self._priors(*size), settings.min_score, size, frame.size)
         with _timed(stage_ms, "targets"):
-            tomatoes = tomatoes if frame.blindness else locate(tomatoes, frame, settings.min_target_score)
+            tomatoes = tomatoes if frame.blindness else locate(tomatoes, frame)
             tomatoes = transformed(tracker.update(tomatoes, frame) if tracker else tomatoes, frame.pose)
             return tomatoes, None if frame.blindness else pick_targets(tomatoes, settings.reach, settings.pick_maturity)
 

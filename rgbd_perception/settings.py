@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -21,7 +22,7 @@ def _known_crops(text: str) -> str:
 
 
 def _six_numbers(text: str) -> str:
-    if len([float(word) for word in text.split()]) != 6:
+    if [math.isfinite(float(word)) for word in text.split()] != 6 * [True]:
         raise ValueError("must be six numbers: x y z roll pitch yaw")
     return text
 
@@ -35,10 +36,7 @@ class PipelineSettings(Settings):
     engine: Literal["auto", "openvino", "cuda", "torch"] = Field(
         "auto", description="auto is cuda (FP16) with a GPU and openvino without; torch is the FP32 reference."
     )
-    min_score: float = Field(0.35, ge=0.001, le=1, description="The least confidence at which a tomato gets a box.")
-    min_target_score: float = Field(
-        0.5, ge=0, le=1, description="The least confidence at which it also gets a position."
-    )
+    min_score: float = Field(0.5, ge=0.001, le=1, description="The least confidence at which a tomato is reported.")
     highlight_removal: bool = Field(True, description="Run HRGAN before the other networks.")
     hrgan_weights: str = Field("", description="A checkpoint to use in place of the shipped highlight remover.")
     segmenter_weights: str = Field("", description="A checkpoint to use in place of the shipped rice segmenter.")

@@ -16,7 +16,7 @@ from rgbd_perception.training.metrics import Boxes, precision_curves
 
 
 def test_run_reaches_the_tomato_map(real_data, tmp_path):
-    options = ("--crops", "tomato", "--engine", "openvino")
+    options = ("--crops", "tomato", "--engine", "openvino", "--min-score", 0.01)  # AP is over the whole curve.
     assert command("run", real_data / "tomato-laboro/val", "--out", tmp_path, *options) == 0
     lines = {line["frame"]: line["tomatoes"] for line in read_lines(tmp_path / "detections.jsonl")}
     truth, found = [], []

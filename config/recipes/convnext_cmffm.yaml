@@ -1,7 +1,7 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 6200
+steps: 8000
 batch: 12
 crop: 160
 learning_rate: 0.002
@@ -14,8 +14,8 @@ terms: >-
 data:
   - path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
-    share: 54
-    zoom: [0.6, 1.25]
+    share: 62
+    zoom: [0.65, 1.2]
     classes: {other: [background, straw]}
     green_is_straw: true
     invent_depth: true

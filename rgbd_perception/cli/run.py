@@ -17,7 +17,6 @@ def run(
     out: Annotated[Path, typer.Option(help="A new or empty folder for the results.")],
     crops: Crops = DEFAULTS.crops,
     min_score: Annotated[float, option("min_score")] = DEFAULTS.min_score,
-    min_target_score: Annotated[float, option("min_target_score")] = DEFAULTS.min_target_score,
     engine: Engine = DEFAULTS.engine,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
     save: Annotated[str, typer.Option(help="Extras, with commas: clean, overlay, video, report.")] = "",

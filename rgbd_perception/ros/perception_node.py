@@ -32,7 +32,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         super().__init__(
             "perception",
             PerceptionSettings,
-            changeable=("min_score", "min_target_score", "reach", "pick_maturity", "max_age"),
+            changeable=("min_score", "reach", "pick_maturity", "max_age"),
         )
         self._pipeline = Pipeline(self.settings)
         self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.

@@ -44,8 +44,8 @@ def _ramp(values: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(values, 0), 1)
 
 
-def locate(tomatoes: Tomatoes, frame: RgbdFrame, min_score: float = 0.0) -> Tomatoes:
-    """Adds positions in the optical frame. A fruit under `min_score`, or whose depth shows no fruit, keeps NaN."""
+def locate(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
+    """Adds positions in the optical frame. A fruit whose depth does not show a fruit keeps NaN."""
     assert frame.depth_m is not None and frame.camera is not None
     if not len(tomatoes):
         return tomatoes
@@ -66,7 +66,6 @@ def locate(tomatoes: Tomatoes, frame: RgbdFrame, min_score: float = 0.0) -> Toma
     spheres = _first_guess(directions, ranges_m, likeness, planes)
     spheres, information = _refine(spheres, rays * depth_m[:, None], likeness, planes, overhang_weights)
     trusted, hidden = _judge(spheres, directions, ranges_m, likeness, planes)
-    trusted &= tomatoes.scores >= min_score
     evidence = np.clip(10 * (hidden - OCCLUDED_ABOVE), -2, 4)
     occluded = expit(logit(tomatoes.occluded_probs.clip(1e-4, 1 - 1e-4)) + evidence)
 

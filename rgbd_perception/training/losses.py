@@ -11,6 +11,7 @@ from torch import Tensor
 from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
 
 from rgbd_perception.networks.boxes import FRUIT, MATURITY, OCCLUDED, OFFSETS, from_offsets, to_offsets
+from rgbd_perception.results import SPIKE
 
 MATCH_IOU = 0.5
 NEGATIVES_PER_MATCH = 3
@@ -22,14 +23,14 @@ def partial_label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
 
 
 def segmentation_loss(logits: Tensor, allowed_bits: Tensor) -> dict[str, Tensor]:
-    """The paper's cross-entropy, and a soft IoU over the pixels where each class is known, which thin spikes need."""
+    """The paper's cross-entropy, and a soft IoU of the spikes, which are thin and would lose out to straw."""
     bits = 1 << torch.arange(logits.shape[1], device=logits.device)
     allowed = (allowed_bits[:, None] & bits[:, None, None]) > 0
-    certain = allowed & (allowed.sum(1, keepdim=True) == 1)
-    probs = logits.softmax(1) * (certain | ~allowed)
-    overlap = (probs * certain).sum((0, 2, 3))
-    union = (probs + certain).sum((0, 2, 3)) - overlap
-    return {"classes": partial_label_loss(logits, allowed).mean(), "iou": 1 - ((overlap + 1) / (union + 1)).mean()}
+    spike = allowed_bits == 1 << SPIKE
+    probs = logits.softmax(1)[:, SPIKE] * (spike | ~allowed[:, SPIKE])
+    overlap = (probs * spike).sum()
+    union = (probs + spike).sum() - overlap
+    return {"classes": partial_label_loss(logits, allowed).mean(), "iou": 1 - (overlap + 1) / (union + 1)}
 
 
 class Matches(NamedTuple):

@@ -86,9 +86,3 @@ def test_garbage_depth_and_odd_boxes_raise_nothing(seed):
     fruit = locate(tomatoes(boxes), RgbdFrame(np.full((540, 960, 3), (200, 0, 0), np.uint8), depth_m, CAMERA))
     assert np.isfinite(fruit.covariances_m2[fruit.located]).all()
     assert np.isfinite(fruit.occluded_probs).all()
-
-
-def test_a_doubtful_fruit_keeps_only_its_box():
-    color, depth_m, skin = ball(CENTRE)
-    fruit, frame = tomatoes([box_of(skin)]), RgbdFrame(color, depth_m, CAMERA)
-    assert [locate(fruit, frame, least).located[0] for least in (0.9, 0.91)] == [True, False]

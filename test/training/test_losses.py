@@ -89,3 +89,9 @@ def test_hrgan_losses_against_worked_values():
     on_clean, on_generated = torch.tensor([0.8, 0.3]).logit()
     assert losses.discriminator_loss(on_clean, on_generated).item() == pytest.approx(-math.log(0.8) - math.log(0.7))
     assert losses.generator_loss(on_generated).item() == pytest.approx(-math.log(0.3))
+
+
+def test_the_spike_iou_against_a_worked_value():
+    spike_straw_unlabelled = torch.tensor([[[0b010, 0b100, 0b111]]], dtype=torch.uint8)
+    terms = losses.segmentation_loss(torch.zeros(1, 3, 1, 3), spike_straw_unlabelled)
+    assert terms["iou"].item() == pytest.approx(1 - (1 / 3 + 1) / (4 / 3 + 1))
