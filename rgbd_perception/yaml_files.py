@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validated(model: type[Model], values: Any, origin: object) -> Model:
+    if not isinstance(values, Mapping):
+        raise PerceptionError(f"{origin} holds no `name: value` lines")
     try:
         return model.model_validate(values)
     except ValidationError as error:

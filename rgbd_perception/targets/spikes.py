@@ -31,7 +31,7 @@ def find_spikes(mask: np.ndarray, frame: RgbdFrame) -> Spikes:
     # also parts spikes that touch in the image but not in the field.
     body = surface_m < cv2.erode(surface_m, NEIGHBOURS) + STEP_M
     rows, columns = np.nonzero(body & measured)
-    owners = cv2.connectedComponents(body.view(np.uint8))[1][rows, columns]
+    owners = cv2.connectedComponents(body.view(np.uint8))[1][rows, columns].astype(np.intp)
     kept = np.flatnonzero(np.bincount(owners)[owners] >= LEAST_SAMPLES)
     if not len(kept):
         return Spikes(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 3, 3)))
