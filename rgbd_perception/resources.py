@@ -16,5 +16,7 @@ def resource(relative: str) -> Path:
     raise PerceptionError(f"the installation in {parents[0]} lacks share/rgbd_perception: install it again")
 
 
-def shipped_weights(network: str) -> Path:
-    return resource(f"models/{network}.safetensors")
+def weights_path(name: str, network: str) -> Path:
+    """A checkpoint's path. Nothing, `shipped` and `permissive` stand for those in models/."""
+    suffix = {"": "", "shipped": "", "permissive": "_permissive"}.get(name)
+    return Path(name).expanduser() if suffix is None else resource(f"models/{network}{suffix}.safetensors")

@@ -33,14 +33,14 @@ class Settings(BaseModel):
 
 class PipelineSettings(Settings):
     crops: Annotated[str, AfterValidator(_known_crops)] = Field(",".join(CROPS), description="What to look for.")
-    engine: Literal["auto", "openvino", "cuda", "torch"] = Field(
-        "auto", description="auto is cuda (FP16) with a GPU and openvino without; torch is the FP32 reference."
+    engine: Literal["auto", "tensorrt", "cuda", "openvino", "openvino_fp32", "torch"] = Field(
+        "auto", description="auto takes the first that works of tensorrt, cuda, openvino, openvino_fp32 and torch."
     )
     min_score: float = Field(0.5, ge=0.001, le=1, description="The least confidence at which a tomato is reported.")
     highlight_removal: bool = Field(True, description="Run HRGAN before the other networks.")
     hrgan_weights: str = Field("", description="A checkpoint to use in place of the shipped highlight remover.")
     segmenter_weights: str = Field("", description="A checkpoint to use in place of the shipped rice segmenter.")
-    detector_weights: str = Field("", description="A checkpoint to use in place of the shipped tomato detector.")
+    detector_weights: str = Field("", description="A checkpoint to use in place of the shipped tomato detector, or permissive.")
     reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of the frame's origin.")
     pick_maturity: Literal["immature", "semi_mature", "mature"] = Field(
         "mature", description="The least ripe class that is offered for picking."

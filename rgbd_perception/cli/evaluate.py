@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from rgbd_perception.cli.common import DEFAULTS, Engine, HighlightRemoval, progress, require_unused
+from rgbd_perception.cli.common import DEFAULTS, Engine, HighlightRemoval, option, progress, require_unused
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.yaml_files import validated
@@ -25,26 +25,42 @@ def evaluate(
     empty: Annotated[
         bool, typer.Option("--empty", help="The images hold nothing to find; count what is found.")
     ] = False,
+    split: Annotated[str, typer.Option(help="Which images of a YOLO data.yaml.")] = "val",
+    depth: Annotated[Path | None, typer.Option(help="A folder with a depth image NAME.png for each photo.")] = None,
+    add: Annotated[
+        Literal["depth", "foliage", "glare"] | None, typer.Option(help="Give labelled photos this, made up.")
+    ] = None,
+    tiled: Annotated[bool, typer.Option("--tiled", help="Shrink the photos, eight to a 960x540 frame.")] = False,
+    missing_depth: Annotated[float, typer.Option(min=0, max=1, help="The share of depth to take away.")] = 0,
+    min_score: Annotated[float, option("min_score")] = DEFAULTS.min_score,
     engine: Engine = DEFAULTS.engine,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder for scores.json and plots.")] = None,
 ) -> None:
     """Score a network on labelled data, through the same pipeline as `run`."""
-    values = {"engine": engine, "highlight_removal": highlight_removal}
+    values = {"engine": engine, "highlight_removal": highlight_removal, "min_score": min_score}
     if weights:
         values[WEIGHTS_SETTING.get(what, "detector_weights")] = weights
     settings = validated(PipelineSettings, values, "options")
     if malformed := [text for text in classes or () if "=" not in text]:
         raise PerceptionError(f"--class {malformed[0]} must be like other=background,straw")
+    if (add or tiled) and what != "rd_ssd":
+        raise PerceptionError("--add and --tiled are for rd_ssd")
+    if missing_depth and what == "targets":
+        raise PerceptionError("--missing-depth is for a network, not for targets")
     if out:
         require_unused(out)
     from rgbd_perception.report.plots import save_plots
-    from rgbd_perception.training.evaluation import EVALUATIONS
+    from rgbd_perception.training.conditions import Conditions
+    from rgbd_perception.training.evaluation import EVALUATIONS, Evaluation
     from rgbd_perception.training.recipe import DataSource
 
     meanings = {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in classes or ())}
-    source = DataSource(path=data, classes=meanings, empty=empty)
-    scores = EVALUATIONS[what](source, settings, lambda items, total: progress(items, "Evaluating", total))
+    source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth)
+    job = Evaluation(
+        source, settings, Conditions(add, tiled, missing_depth), lambda items, total: progress(items, "Evaluating", total)
+    )
+    scores = EVALUATIONS[what](job)
     for name, figure in scores.figures.items():
         print(f"{name:<44}{'none' if figure is None else round(figure, 4)}")
     if out:

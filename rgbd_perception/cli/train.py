@@ -23,6 +23,7 @@ def train(
     plan.steps = steps or plan.steps
     for source in plan.data:
         source.path = data / source.path.expanduser()
+        source.depth = source.depth and data / source.depth.expanduser()
     training = Training(plan, out)
     print(
         f"Training {plan.network} from step {training.step} to {plan.steps}; losses go to {out / 'log.jsonl'}",

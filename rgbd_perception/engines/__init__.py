@@ -1,33 +1,59 @@
-"""Ways to run a network, behind one interface."""
+"""Ways to run the networks, behind one interface."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import ctypes
+import logging
+from importlib.util import find_spec
 
-import numpy as np
-import torch
-from torch import nn
+from rgbd_perception.engines.inference import Engine, EngineError, Inference, Networks
+from rgbd_perception.engines.on_cpu import OnCpu
+from rgbd_perception.frame import RgbdFrame
 
-from rgbd_perception.engines.torch_engine import TorchRunner
-from rgbd_perception.errors import PerceptionError
-
-Runner = Callable[..., np.ndarray]
-"""Runs a stage on arrays of any size. The array that it returns is the caller's to keep."""
+log = logging.getLogger(__name__)
 
 
-def resolve_engine(name: str) -> str:
-    """The engine that `name` stands for on this machine."""
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "openvino"
-    if name == "cuda" and not torch.cuda.is_available():
-        raise PerceptionError("engine cuda needs an NVIDIA GPU, and torch finds none: use engine auto")
-    return name
+class _FirstThatWorks:
+    def __init__(self, *engines: Engine) -> None:
+        self._engines = list(engines)
+
+    @property
+    def name(self) -> str:
+        return self._engines[0].name
+
+    def infer(self, frame: RgbdFrame) -> Inference:
+        try:
+            return self._engines[0].infer(frame)
+        except EngineError as error:
+            if len(self._engines) == 1:
+                raise
+            del self._engines[0]
+            log.warning("%s; using %s", error, self.name)
+            return self.infer(frame)
 
 
-def make_runner(stage: nn.Module, engine: str, threads: int) -> Runner:
-    """`threads` limits OpenVINO. Torch has one pool for the whole process."""
-    if engine == "openvino":
-        from rgbd_perception.engines.openvino_engine import OpenVinoRunner
+def has_gpu() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")  # Without the driver, the seconds that torch takes to import are saved.
+    except OSError:
+        return False
+    import torch
 
-        return OpenVinoRunner(stage, threads)
-    return TorchRunner(stage, "cuda", torch.float16) if engine == "cuda" else TorchRunner(stage, "cpu", torch.float32)
+    return torch.cuda.is_available()
+
+
+def make_engine(name: str, networks: Networks) -> Engine:
+    """`auto` takes the fastest engine that is installed and passes its check. Any other name is meant as it is."""
+    on_cpu = ["openvino", "openvino_fp32", "torch"] if find_spec("openvino") else ["torch"]
+    if name not in ("auto", "cuda", "tensorrt"):
+        return OnCpu(networks, [name])
+    if not has_gpu():
+        if name != "auto":
+            raise EngineError(f"engine {name} needs an NVIDIA GPU, and torch finds none: use engine auto")
+        return OnCpu(networks, on_cpu)
+    from rgbd_perception.engines.on_gpu import OnGpu
+
+    if name != "auto":
+        return OnGpu(networks, [name])
+    on_gpu = ["tensorrt", "cuda"] if find_spec("torch_tensorrt") else ["cuda"]
+    return _FirstThatWorks(OnGpu(networks, on_gpu), OnCpu(networks, on_cpu))

@@ -1,46 +1,32 @@
-"""What the three networks share: how they state their input size, and how they see colour and depth."""
+"""What the three networks share: how they see colour and depth."""
 
 from __future__ import annotations
 
-import math
-from typing import ClassVar
-
 import torch
 import torch.nn.functional as F
-from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
+from rgbd_perception.networks.cards import NetworkConfig
+
 DEPTH_CHANNELS = 3
-
-
-class NetworkConfig(BaseModel):
-    """Everything needed to rebuild a network. Checkpoints store it, so a later preset cannot break them."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-    size_step: ClassVar[int] = 32
-
-    input_size: tuple[int, int]
-    keep_aspect: bool = True
-
-    def size_for(self, width: int, height: int) -> tuple[int, int]:
-        """The input size for an image: as many pixels as `input_size`, in the image's own proportions."""
-        if not self.keep_aspect:
-            return self.input_size
-        scale = math.sqrt(math.prod(self.input_size) / (width * height)) / self.size_step
-        return self.size_step * max(1, round(width * scale)), self.size_step * max(1, round(height * scale))
 
 
 class Network(nn.Module):
     """Takes colour as (B, 3, H, W) in 0 to 1, and depth as (B, 1, H, W) in metres with 0 for unknown."""
 
     config: NetworkConfig
+    color_mean: Tensor
+    color_std: Tensor
 
+    def __init__(self) -> None:
+        super().__init__()
+        # Buffers, because a CUDA graph cannot record the making of a tensor from numbers.
+        self.register_buffer("color_mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("color_std", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1), persistent=False)
 
-def normalize_color(color: Tensor) -> Tensor:
-    """The ImageNet statistics that the pretrained backbones expect."""
-    mean = color.new_tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1)
-    std = color.new_tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1)
-    return (color - mean) / std
+    def normalize(self, color: Tensor) -> Tensor:
+        """By the ImageNet statistics that the pretrained backbones expect."""
+        return (color - self.color_mean) / self.color_std
 
 
 def encode_depth(depth_m: Tensor) -> Tensor:
@@ -57,7 +43,14 @@ def encode_depth(depth_m: Tensor) -> Tensor:
 
 
 def upsample(x: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(x, size=like.shape[-2:], mode="bilinear", align_corners=False)
+    if x.shape[1] > 2 or not torch.jit.is_tracing():
+        return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
+    # The same for OpenVINO, which resizes few channels ten times as fast as a product and a blend of whole rows.
+    (rows, columns), (height, width) = map(int, x.shape[2:]), map(int, like.shape[2:])
+    x = x @ F.interpolate(torch.eye(columns)[None], width, mode="linear")[0]
+    places = ((torch.arange(height) + 0.5) * (rows / height) - 0.5).clamp(0, rows - 1)
+    above, below = x.index_select(2, places.floor().long()), x.index_select(2, places.ceil().long())
+    return above + (below - above) * (places - places.floor())[:, None]
 
 
 def conv_bn_relu(

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any, Literal
+
 import timm
 import torch
 import torch.nn.functional as F
 from timm.models.convnext import ConvNeXt, ConvNeXtBlock
 from torch import Tensor, nn
 
+from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import (
     DEPTH_CHANNELS,
     Network,
-    NetworkConfig,
     conv_bn_relu,
     encode_depth,
-    normalize_color,
     upsample,
 )
 from rgbd_perception.results import RICE_CLASSES
@@ -33,6 +34,11 @@ class SegmenterConfig(NetworkConfig):
     reduction: int
     """How much narrower than its input the hidden layer of a CMFFM's gates is."""
     decoder_width: int
+    foldable: bool
+    """BatchNorm and ReLU in place of LayerNorm and GELU: an engine folds those into eight-bit convolutions."""
+    output_stride: Literal[1, 2, 4]
+    fusion: Literal["cmffm", "sum"] = "cmffm"
+    """`sum` is the baseline that the CMFFM is compared with."""
     classes: tuple[str, ...] = RICE_CLASSES
 
 
@@ -71,8 +77,19 @@ class CMFFM(nn.Module):
         return color_out, depth_out, self.fuse(both) + self.shortcut(both)  # 7
 
 
+class Sum(nn.Module):
+    """In place of a CMFFM: the branches exchange nothing, and the decoder gets their sum."""
+
+    def __init__(self, channels: int, fused_channels: int, reduction: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(channels, fused_channels, 1)
+
+    def forward(self, color: Tensor, depth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return color, depth, self.project(color + depth)
+
+
 class ConvNeXtCMFFM(Network):
-    """Gives class logits at half the input's resolution."""
+    """Gives class logits."""
 
     config: SegmenterConfig
 
@@ -80,12 +97,15 @@ class ConvNeXtCMFFM(Network):
         super().__init__()
         self.config = config
         widths, width = config.widths, config.decoder_width
-        color = ConvNeXt(depths=config.color_blocks, dims=widths)
+        layers: dict[str, Any] = {"conv_mlp": True, "norm_layer": nn.BatchNorm2d, "act_layer": "relu"}
+        self._layers = layers if config.foldable else {}
+        color = ConvNeXt(depths=config.color_blocks, dims=widths, **self._layers)
+        color.head = nn.Identity()
         if pretrained:
             # timm stores some MLPs as 1x1 convolutions and some as linear layers; only the shape differs.
             source = timm.create_model(config.backbone, pretrained=True).state_dict()
-            color.load_state_dict({name: source[name].view_as(own) for name, own in color.state_dict().items()})
-        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths)
+            color.load_state_dict({name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()})
+        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths, **self._layers)
         patch = 4 // config.depth_stride
         depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS, widths[0], patch, patch)
         for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
@@ -94,20 +114,23 @@ class ConvNeXtCMFFM(Network):
         nn.init.constant_(depth.stem.get_parameter("1.weight"), 0.1)
         self.color_stem, self.color_stages = color.stem, color.stages
         self.depth_stem, self.depth_stages = depth.stem, depth.stages
-        self.fusions = nn.ModuleList(CMFFM(channels, width, config.reduction) for channels in widths)
+        fusion = CMFFM if config.fusion == "cmffm" else Sum
+        self.fusions = nn.ModuleList(fusion(channels, width, config.reduction) for channels in widths)
         self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in widths)
         self.decoder = nn.ModuleList(conv_bn_relu(width, width) for _ in widths[1:])
-        self.head = nn.Conv2d(width, 4 * len(config.classes), 1)
+        # Each cell paints its own patch, from the decoder and from the stem, which still knows the single pixels.
+        self.detail = conv_bn_relu(width + widths[0], 2 * width, 1)
+        self.head = nn.Conv2d(2 * width, (4 // config.output_stride) ** 2 * len(config.classes), 1)
 
     def _depth_block(self, channels: int) -> nn.Module:
         config = self.config
         return ConvNeXtBlock(
-            channels, kernel_size=config.depth_kernel, mlp_ratio=config.depth_mlp_ratio, ls_init_value=0.1
+            channels, kernel_size=config.depth_kernel, mlp_ratio=config.depth_mlp_ratio, ls_init_value=0.1, **self._layers
         )
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
         step = self.config.depth_stride
-        color = self.color_stem(normalize_color(color))
+        color = patches = self.color_stem(self.normalize(color))
         depth = self.depth_stem(encode_depth(depth_m[..., ::step, ::step]))
         skips = []
         for color_stage, depth_stage, fusion, norm in zip(
@@ -118,7 +141,7 @@ class ConvNeXtCMFFM(Network):
         x = skips.pop()
         for conv, skip in zip(self.decoder, reversed(skips), strict=True):
             x = conv(upsample(x, skip) + skip)
-        return F.pixel_shuffle(self.head(x), 2)
+        return F.pixel_shuffle(self.head(self.detail(torch.cat([x, patches], 1))), 4 // self.config.output_stride)
 
 
 PRESETS = {
@@ -133,17 +156,22 @@ PRESETS = {
         depth_stride=1,
         reduction=4,
         decoder_width=256,
+        foldable=False,
+        output_stride=4,
     ),
     "compact": SegmenterConfig(
-        input_size=(384, 224),
+        input_size=(448, 256),
+        enlarge=False,
         backbone="convnext_atto.d2_in1k",
         widths=(40, 80, 160, 320),
-        color_blocks=(1, 1, 2, 1),
+        color_blocks=(1, 2, 3, 1),
         depth_blocks=(1, 1, 1, 1),
         depth_kernel=3,
         depth_mlp_ratio=1,
         depth_stride=2,
         reduction=10,
         decoder_width=32,
+        foldable=True,
+        output_stride=1,
     ),
 }

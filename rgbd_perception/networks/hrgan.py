@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import itertools
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgbd_perception.networks.common import Network, NetworkConfig, upsample
+from rgbd_perception.networks.cards import NetworkConfig
+from rgbd_perception.networks.common import Network, upsample
+from rgbd_perception.networks.outputs import less_highlights
 
 MASK_FLOOR, MASK_FULL = 0.1, 0.4
 """The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
-PAST_WHITE = 1.25
-"""The light that a highlight mixes in is brighter than the camera can show."""
 
 
 class HighlightConfig(NetworkConfig):
-    size_step: ClassVar[int] = 16
-
     stride: int
     """The mask and the correction are this much coarser than the input."""
     steps: int
     residual_blocks: int
     width: int
+    lstm_kernel: int
     generator_widths: tuple[int, ...]
     discriminator_width: int
 
@@ -45,16 +43,16 @@ class ResidualBlock(nn.Module):
 def _gates(conv: nn.Conv2d, x: Tensor) -> list[Tensor]:
     """`conv(x)` in four parts. Splitting the weights costs nothing once compiled; splitting the result is a copy."""
     biases = (None,) * 4 if conv.bias is None else conv.bias.chunk(4)
-    return [F.conv2d(x, weight, bias, padding=1) for weight, bias in zip(conv.weight.chunk(4), biases, strict=True)]
+    return [F.conv2d(x, weight, bias, padding=conv.padding) for weight, bias in zip(conv.weight.chunk(4), biases, strict=True)]
 
 
 class ConvLSTM(nn.Module):
     """Equation 1. A peephole has one weight a channel, so that any image size works."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, kernel: int = 3) -> None:
         super().__init__()
-        self.from_input = nn.Conv2d(channels, 4 * channels, 3, padding=1)
-        self.from_hidden = nn.Conv2d(channels, 4 * channels, 3, padding=1, bias=False)
+        self.from_input = nn.Conv2d(channels, 4 * channels, kernel, padding=kernel // 2)
+        self.from_hidden = nn.Conv2d(channels, 4 * channels, kernel, padding=kernel // 2, bias=False)
         self.w_ci, self.w_cf, self.w_co = (nn.Parameter(torch.zeros(channels, 1, 1)) for _ in range(3))
 
     def forward(self, x: Tensor, state: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
@@ -75,7 +73,7 @@ class Generator(nn.Module):
     def __init__(self, in_channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         steps = list(itertools.pairwise(widths))
-        self.entry = _conv_relu(in_channels, widths[0])
+        self.entry = nn.Sequential(nn.Conv2d(in_channels, widths[0], 1), nn.ReLU(inplace=True))
         self.down = nn.ModuleList(_conv_relu(fine, coarse, stride=2) for fine, coarse in steps)
         self.up = nn.ModuleList(_conv_relu(coarse, fine) for fine, coarse in reversed(steps))
         self.head = nn.Conv2d(widths[0], 2, 3, padding=1)
@@ -97,43 +95,34 @@ class HRGAN(Network):
         super().__init__()
         self.config = config
         width = config.width
-        self.stem = _conv_relu(4, width, config.stride)
+        self.stem = nn.Sequential(nn.Conv2d(3, width, config.stride + 2, config.stride, 1), nn.ReLU(inplace=True))
         self.from_mask = nn.Conv2d(1, width, 1, bias=False)
         self.blocks = nn.Sequential(*(ResidualBlock(width) for _ in range(config.residual_blocks)))
-        self.lstm = ConvLSTM(width)
+        self.lstm = ConvLSTM(width, config.lstm_kernel)
         self.to_mask = nn.Conv2d(width, 1, 1)
-        self.generator = Generator(2 * width, config.generator_widths)
+        self.generator = Generator(width, config.generator_widths)
         for module in self.modules():
             if isinstance(module, nn.Conv2d) and module is not self.generator.head:
                 nn.init.kaiming_normal_(module.weight, a=1)
 
     def forward(self, color: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The correction for `apply_correction`, and the highlight mask after each step."""
-        white = color.amin(1, keepdim=True)
-        image = self.stem(torch.cat([color, white], 1) * 4 - 2)
+        image = self.stem(color * 4 - 2)
         masks, state = [torch.full_like(image[:, :1], 0.5)], None
         for _ in range(self.config.steps):
             state = self.lstm(self.blocks(image + self.from_mask(masks[-1])), state)
             masks.append((4 * self.to_mask(state[0])).sigmoid())
         assert state is not None
-        raw = self.generator(torch.cat([image + self.from_mask(masks[-1]), state[0]], 1))
+        raw = self.generator(image + self.from_mask(masks[-1]) + state[0])
         strength = ((masks[-1] - MASK_FLOOR) / (MASK_FULL - MASK_FLOOR)).clamp(0, 1)
-        matte_white = F.avg_pool2d(white, self.config.stride) * (raw[:, 1:] + 1).sigmoid()
+        matte_white = F.avg_pool2d(color, self.config.stride).amin(1, keepdim=True) * (1 + raw[:, 1:] / 2)
         return torch.cat([strength * (raw[:, :1] + 1).sigmoid(), matte_white], 1), masks[1:]
 
 
 def apply_correction(color: Tensor, correction: Tensor) -> Tensor:
-    """Take the highlights out of an image of any size.
-
-    A highlight mixes in white, so it shows as a rise in the darkest channel. A correction holds the level that this
-    channel would have on matte skin, and how much of the excess to take. The excess is measured on the image itself, so
-    a coarse correction removes a fine highlight and leaves its neighbours alone. Each channel loses in proportion to
-    its distance from white, which keeps the hue: no correction can ripen a fruit.
-    """
-    correction = upsample(correction, color)
+    """Takes the highlights out of images of any size."""
     white = torch.minimum(torch.minimum(color[:, :1], color[:, 1:2]), color[:, 2:])
-    excess = correction[:, :1] * F.relu(white - correction[:, 1:])
-    return color - excess / (PAST_WHITE - white) * (PAST_WHITE - color)
+    return less_highlights(color, white, *(upsample(plane, color) for plane in correction.chunk(2, 1)))
 
 
 def patch_discriminator(width: int) -> nn.Sequential:
@@ -151,16 +140,18 @@ PRESETS = {
         steps=4,
         residual_blocks=5,
         width=32,
+        lstm_kernel=3,
         generator_widths=(64, 128, 256),
         discriminator_width=64,
     ),
     "compact": HighlightConfig(
-        input_size=(256, 144),
-        stride=2,
+        input_size=(448, 256),
+        stride=4,
         steps=2,
         residual_blocks=1,
-        width=8,
-        generator_widths=(8, 16, 32),
+        width=16,
+        lstm_kernel=1,
+        generator_widths=(16, 16, 32),
         discriminator_width=16,
     ),
 }

@@ -10,14 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgbd_perception.networks.boxes import CHANNELS, FRUIT, MATURITY, make_priors
+from rgbd_perception.networks.boxes import make_priors
+from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY
+from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import (
     DEPTH_CHANNELS,
     Network,
-    NetworkConfig,
     conv_bn_relu,
     encode_depth,
-    normalize_color,
 )
 from rgbd_perception.results import TOMATO_CLASSES
 
@@ -159,11 +159,11 @@ class RDSSD(Network):
             for stride, sizes in zip(self.config.strides, self.config.prior_sizes, strict=True)
         ]
         depth_seen = torch.cat(seen, 1)
-        predictions = torch.cat([self.color(normalize_color(color)), self.depth(depth)], 1)
+        predictions = torch.cat([self.color(self.normalize(color)), self.depth(depth)], 1)
         return predictions, torch.cat([torch.ones_like(depth_seen), depth_seen], 1) > 0
 
     def detect(self, color: Tensor, depth_m: Tensor) -> Tensor:
-        """Predictions ready for `boxes.decode`: blind priors are silenced and colour has had its veto."""
+        """Each prior's prediction when it runs: blind priors are silenced and colour has had its veto."""
         predictions, seen = self(color, depth_m)
         by_color, by_depth = predictions.chunk(2, 1)
         fruit, maturity = by_depth[..., FRUIT], by_depth[..., MATURITY]
@@ -197,9 +197,9 @@ PRESETS = {
         refined_maps=2,
         color_veto=None,
     ),
-    # At this size a Kinect V2 sees a 65 mm fruit as 47 px at 0.5 m and 16 px at 1.5 m. Close-ups need the last map.
+    # At this size a Kinect V2 sees a 65 mm fruit as 51 px at 0.5 m and 17 px at 1.5 m. Close-ups need the last map.
     "compact": DetectorConfig(
-        input_size=(640, 352),
+        input_size=(704, 384),
         trunk="mobile",
         backbone="mobilenetv4_conv_small.e2400_r224_in1k",
         strides=(8, 16, 32),

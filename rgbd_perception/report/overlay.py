@@ -39,3 +39,15 @@ def draw_overlay(color: np.ndarray, result: Result) -> np.ndarray:
         cv2.rectangle(image, (x1, base - height - 3), (x1 + width + 1, base), ink, cv2.FILLED)
         cv2.putText(image, text, (x1 + 1, base - 2), cv2.FONT_HERSHEY_SIMPLEX, 0.38 * scale, BLACK, 1, cv2.LINE_AA)
     return image
+
+
+def draw_truth(color: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:
+    """A white ellipse in each labelled box."""
+    image = color.copy()
+    for x1, y1, x2, y2 in boxes_xyxy.tolist():
+        cv2.ellipse(image, (((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1), 0), WHITE, 1, cv2.LINE_AA)
+    return image
+
+
+def draw_wrong_pixels(color: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    return np.where(wrong[..., None], color // 3 + RICE_COLORS[1] // 3 * 2, color)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,11 +27,21 @@ class Confusion:
     counts: np.ndarray
 
 
+class WorstFrames:
+    """Keeps the way to draw each of the six frames that went worst."""
+
+    def __init__(self) -> None:
+        self.frames: list[tuple[float, str, Callable[[], np.ndarray]]] = []
+
+    def offer(self, badness: float, title: str, draw: Callable[[], np.ndarray]) -> None:
+        self.frames = sorted([*self.frames, (badness, title, draw)], key=lambda frame: -frame[0])[:6]
+
+
 @dataclass(frozen=True)
 class Scores:
     figures: dict[str, float | None]
     """None where the data holds nothing to measure."""
-    plots: dict[str, Curves | Confusion] = field(default_factory=dict)
+    plots: dict[str, Curves | Confusion | WorstFrames] = field(default_factory=dict)
 
 
 def save_plots(scores: Scores, folder: Path) -> None:
@@ -40,9 +50,15 @@ def save_plots(scores: Scores, folder: Path) -> None:
     except ImportError:
         raise PerceptionError('plots need matplotlib: pip install ".[train]" in the checkout') from None
     for name, plot in scores.plots.items():
-        figure = Figure((6, 4.5), layout="constrained")
-        axes = figure.subplots()
-        if isinstance(plot, Curves):
+        wide = isinstance(plot, WorstFrames) or (isinstance(plot, Confusion) and len(plot.columns) > 8)
+        figure = Figure((16, 11) if wide else (6, 4.5), layout="constrained")
+        if isinstance(plot, WorstFrames):
+            for place, (_, title, draw) in enumerate(plot.frames, 1):
+                axes = figure.add_subplot(2, 3, place, xticks=[], yticks=[])
+                axes.imshow(draw())
+                axes.set_title(title, parse_math=False)
+        elif isinstance(plot, Curves):
+            axes = figure.subplots()
             for label, (x, y) in plot.lines.items():
                 axes.plot(x, y, label=label)
             axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
@@ -50,10 +66,11 @@ def save_plots(scores: Scores, folder: Path) -> None:
             if plot.lines:
                 axes.legend()
         else:
+            axes = figure.subplots()
             axes.imshow(plot.counts / np.maximum(plot.counts.sum(axis=1, keepdims=True), 1), cmap="Blues", vmax=1.6)
-            for (row, column), count in np.ndenumerate(plot.counts):
+            for (row, column), count in () if wide else np.ndenumerate(plot.counts):
                 axes.text(column, row, f"{count:,}", ha="center", va="center")
-            axes.set_xticks(range(len(plot.columns)), plot.columns)
-            axes.set_yticks(range(len(plot.rows)), plot.rows)
+            axes.set_xticks(range(len(plot.columns)), plot.columns, rotation=90 * wide, parse_math=False)
+            axes.set_yticks(range(len(plot.rows)), plot.rows, parse_math=False)
             axes.set(xlabel="found", ylabel="truth")
         figure.savefig(folder / f"{name}.png", dpi=120)

@@ -28,9 +28,10 @@ def decode_image(data: bytes | np.ndarray, flags: int, name: object) -> np.ndarr
     return image
 
 
-def read_color(path: Path) -> np.ndarray:
-    """RGB, turned upright as its EXIF data says."""
-    return cv2.cvtColor(decode_image(path.read_bytes(), cv2.IMREAD_COLOR, path), cv2.COLOR_BGR2RGB)
+def read_color(path: Path, upright: bool = True) -> np.ndarray:
+    """RGB, turned as its EXIF data says if `upright`."""
+    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(decode_image(path.read_bytes(), flags, path), cv2.COLOR_BGR2RGB)
 
 
 def read_depth(path: Path) -> np.ndarray:
@@ -38,13 +39,6 @@ def read_depth(path: Path) -> np.ndarray:
     if depth_mm.dtype != np.uint16 or depth_mm.ndim != 2:
         raise PerceptionError(f"{path} is not depth: it must have one 16-bit channel of millimetres")
     return from_millimetres(depth_mm)
-
-
-def read_labels(path: Path) -> np.ndarray:
-    labels = decode_image(path.read_bytes(), cv2.IMREAD_UNCHANGED, path)
-    if labels.dtype != np.uint8 or labels.ndim != 2:
-        raise PerceptionError(f"{path} is not a label image: it must be 8-bit grey, with a class number a pixel")
-    return labels
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

@@ -3,44 +3,73 @@
 from __future__ import annotations
 
 import math
+import os
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from rgbd_perception.engines import make_engine
+from rgbd_perception.engines.inference import Networks
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.networks.common import NetworkConfig
+from rgbd_perception.networks.cards import Checkpoint, NetworkConfig
+from rgbd_perception.networks.outputs import to_clean
+from rgbd_perception.resources import weights_path
+from rgbd_perception.results import RICE_CLASSES
+from rgbd_perception.training.compositing import with_depth
 from rgbd_perception.training.crops import random_crop
-from rgbd_perception.training.dataset import Dataset, Sample
+from rgbd_perception.training.dataset import Dataset
 from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.samples import Sample
 from rgbd_perception.training.tasks import TASKS, Batch
 
-KEPT_PIXELS = 400_000_000
-"""Decoded images stay in memory up to this total, which is about 3 GB."""
+KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
+"""Decoded images stay in memory up to this total."""
+LISTED_FAULTS = 50
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
     def __init__(self, recipe: Recipe, config: NetworkConfig) -> None:
         self._recipe, self._config, self._task = recipe, config, TASKS[recipe.network]
-        self.datasets = [Dataset(source, self._task.needs) for source in recipe.data]
+        classes = getattr(config, "classes", RICE_CLASSES)
+        self.datasets = [Dataset(source, self._task.needs, classes) for source in recipe.data]
         shares = np.array([source.share for source in recipe.data])
         self._shares = shares / shares.sum()
-        self._kept: dict[tuple[Dataset, int], Sample] = {}
+        self._kept: dict[tuple[Dataset, int], tuple[Sample, float]] = {}
+        self._cleaner = None
+        if self._task.follows_hrgan:
+            hrgan = Checkpoint.open(weights_path("shipped", "hrgan"), "hrgan")
+            self._cleaner = make_engine("torch", Networks(hrgan))
 
     def check(self) -> None:
         """Reads every image once, so that bad files are named now and not hours into the run."""
-        faults, pixels = [], 0
+        faults, size = [], 0
         for dataset in self.datasets:
             for index in range(len(dataset)):
                 try:
-                    sample = dataset[index]
+                    if faults or size > KEPT_BYTES:
+                        dataset[index]
+                    else:
+                        self._kept[dataset, index] = self._load(dataset, index)
+                        size += self._kept[dataset, index][0].nbytes
                 except PerceptionError as error:
                     faults.append(str(error))
-                    continue
-                pixels += math.prod(sample.frame.size)
-                if pixels < KEPT_PIXELS:
-                    self._kept[dataset, index] = sample
         if faults:
-            raise PerceptionError("\n  ".join(["the training data has bad files:", *faults]))
+            more = [f"and {len(faults) - LISTED_FAULTS} more"] * (len(faults) > LISTED_FAULTS)
+            raise PerceptionError("\n  ".join(["the training data has bad files:", *faults[:LISTED_FAULTS], *more]))
+
+    def _load(self, dataset: Dataset, index: int) -> tuple[Sample, float]:
+        """A sample, no larger than it will be used, and the scale that shows it as the network sees it when it runs."""
+        source, sample = dataset.source, dataset[index]
+        pixels = math.prod(self._config.size_for(*sample.frame.size)) * self._task.oversample**2
+        sample = sample.shrunk(max(source.zoom) * math.sqrt(pixels / math.prod(sample.frame.size)))
+        if source.invent_depth and sample.frame.depth_m is None:
+            sample = with_depth(np.random.default_rng([self._recipe.seed, index]), sample)
+        if self._cleaner and not source.empty:
+            correction = self._cleaner.infer(sample.frame).correction
+            assert correction is not None
+            sample = replace(sample, clean=to_clean(sample.frame.color, correction))
+        return self._task.complete(sample), math.sqrt(pixels / math.prod(sample.frame.size))
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._recipe.seed, step])
@@ -50,13 +79,16 @@ class Batches(torch.utils.data.Dataset[Batch]):
         ]
 
     def _item(self, rng: np.random.Generator, dataset: Dataset) -> dict[str, torch.Tensor]:
-        config, task = self._config, self._task
+        config, task, source = self._config, self._task, dataset.source
 
         def draw() -> tuple[Sample, float]:
             index = int(rng.integers(len(dataset)))
-            sample = task.complete(rng, self._kept.get((dataset, index)) or dataset[index])
-            as_run = math.sqrt(math.prod(config.input_size) / math.prod(sample.frame.size))
-            return sample, task.oversample * as_run * math.exp(rng.uniform(*np.log(sorted(dataset.source.zoom))))
+            sample, as_run = self._kept.get((dataset, index)) or self._load(dataset, index)
+            return task.vary(rng, sample), as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
 
         side = self._recipe.crop if config.keep_aspect else config.input_size[0]
-        return task.prepare(rng, random_crop(rng, draw, side * task.oversample), dataset.source)
+        crop = random_crop(rng, draw, side * task.oversample)
+        if source.from_above:
+            turns = int(rng.integers(4))
+            crop = crop.mapped(lambda image, _: np.ascontiguousarray(np.rot90(image, turns)))
+        return task.prepare(rng, crop, dataset)

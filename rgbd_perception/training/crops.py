@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
-from rgbd_perception.frame import RgbdFrame, resize_color, resize_nearest
-from rgbd_perception.results import OCCLUDED_ABOVE
-from rgbd_perception.training.dataset import FruitLabels, Sample
+from rgbd_perception.training.compositing import SURELY_CLEAR, SURELY_HIDDEN
+from rgbd_perception.training.samples import FruitLabels, Sample, mosaic
 
 SMALLEST_SIDE_PX = 5
 LEAST_SHARE_IN_CROP = 0.3
@@ -21,25 +21,7 @@ Draw = Callable[[], tuple[Sample, float]]
 
 def random_crop(rng: np.random.Generator, draw: Draw, side: int) -> Sample:
     """A square crop. Where one image does not fill it, others fill the rest, so that no time goes on padding."""
-    color, depth_m = np.zeros((side, side, 3), np.uint8), np.zeros((side, side), np.float32)
-    clean, allowed = np.zeros_like(color), np.zeros((side, side), np.uint8)
-    fruit = []
-    for left, top, piece in _tile(rng, draw, 0, 0, side, side):
-        width, height = piece.frame.size
-        pairs = (
-            (color, piece.frame.color),
-            (depth_m, piece.frame.depth_m),
-            (clean, piece.clean),
-            (allowed, piece.allowed),
-        )
-        for canvas, image in pairs:
-            if image is not None:
-                canvas[top : top + height, left : left + width] = image
-        if piece.fruit is not None:
-            piece.fruit.boxes_xyxy[:] += (left, top, left, top)
-            fruit.append(piece.fruit)
-    columns = (np.concatenate([getattr(part, column.name) for part in fruit]) for column in fields(FruitLabels))
-    return Sample(RgbdFrame(color, depth_m), FruitLabels(*columns) if fruit else None, allowed, clean)
+    return mosaic(list(_tile(rng, draw, 0, 0, side, side)), (side, side))
 
 
 def _tile(
@@ -69,15 +51,10 @@ def _cut(rng: np.random.Generator, sample: Sample, scale: float, width: int, hei
 
     def take(image: np.ndarray, resize: Callable[..., np.ndarray]) -> np.ndarray:
         part = resize(image[corner[1] :, corner[0] :][: window[1], : window[0]], tuple(size.tolist()))
-        return part[:, ::-1] if mirror else part
+        return cv2.flip(part, 1) if mirror else part
 
-    depth_m = sample.frame.depth_m
-    return Sample(
-        RgbdFrame(take(sample.frame.color, resize_color), None if depth_m is None else take(depth_m, resize_nearest)),
-        None if fruit is None else _cut_fruit(fruit, corner, size / window, size, mirror),
-        None if sample.allowed is None else take(sample.allowed, resize_nearest),
-        None if sample.clean is None else take(sample.clean, resize_color),
-    )
+    cut = None if fruit is None else _cut_fruit(fruit, corner, size / window, size, mirror)
+    return replace(replace(sample, owners=None).mapped(take), fruit=cut)
 
 
 def _cut_fruit(
@@ -91,7 +68,7 @@ def _cut_fruit(
         inside[..., 0] = size[0] - inside[:, ::-1, 0]
     # The crop's edge hides fruit as the image's does, and a small cut leaves the flag in doubt. An unknown flag stays
     # unknown: data that only ever said "occluded" would teach that all fruit of its kind are.
-    cut = np.select([share < 1 - 1.25 * OCCLUDED_ABOVE, share < 0.92], [1, np.nan], 0)
+    cut = np.select([share < 1 - SURELY_HIDDEN, share < 1 - SURELY_CLEAR], [1, np.nan], 0)
     occluded = np.where(fruit.occluded == 0, cut, fruit.occluded)
     ignored = fruit.ignored | (share < LEAST_SHARE_IN_CROP) | (sides.min(axis=1) < SMALLEST_SIDE_PX)
     kept = (sides > 0).all(axis=1)

@@ -2,40 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
+from rgbd_perception.engines import make_engine
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.pipeline import Pipeline
-from rgbd_perception.report.plots import Confusion, Curves, Scores
-from rgbd_perception.results import MATURITIES, RICE_CLASSES, Tomatoes
+from rgbd_perception.networks.outputs import to_clean
+from rgbd_perception.pipeline import Pipeline, open_networks
+from rgbd_perception.report.overlay import draw_overlay, draw_truth, draw_wrong_pixels
+from rgbd_perception.report.plots import Confusion, Curves, Scores, WorstFrames
+from rgbd_perception.results import MATURITIES, RICE_CLASSES, Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.training.dataset import Dataset, FruitLabels, Sample
+from rgbd_perception.training.conditions import Conditions
+from rgbd_perception.training.dataset import Dataset
 from rgbd_perception.training.metrics import RECALLS, Boxes, class_ious, figure, match_boxes, precision_curves
 from rgbd_perception.training.recipe import DataSource
+from rgbd_perception.training.samples import FruitLabels, Sample
 from rgbd_perception.training.target_evaluation import evaluate_targets
 
-Progress = Callable[[Iterable[Any], int], Iterable[Any]]
 LOWEST_SCORE = 0.01
-"""AP is taken over the whole curve. The other figures are at the default `min_score`."""
+"""AP is taken over the whole curve. The other figures are at `min_score`."""
 
 
-def _samples(source: DataSource, needs: str, progress: Progress) -> Iterator[Sample]:
-    dataset = Dataset(source, needs)
-    return (dataset[index] for index in progress(range(len(dataset)), len(dataset)))
+@dataclass(frozen=True)
+class Evaluation:
+    source: DataSource
+    settings: PipelineSettings
+    conditions: Conditions = Conditions()
+    progress: Callable[[Iterable[Any], int], Iterable[Any]] = lambda items, total: items
+
+    def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        return self.conditions.apply(dataset[index] for index in self.progress(range(len(dataset)), len(dataset)))
 
 
-def evaluate_detector(source: DataSource, settings: PipelineSettings, progress: Progress) -> Scores:
-    samples = _samples(source, "fruit", progress)
+def _draw_mistakes(color: np.ndarray, truth: FruitLabels, found: Tomatoes) -> np.ndarray:
+    return draw_overlay(draw_truth(color, truth.boxes_xyxy[~truth.ignored]), Result(found))
+
+
+def evaluate_detector(job: Evaluation) -> Scores:
+    dataset, settings, worst = Dataset(job.source, "fruit"), job.settings, WorstFrames()
     pipeline = Pipeline(settings.model_copy(update={"crops": "tomato", "min_score": LOWEST_SCORE}))
     pairs: list[tuple[FruitLabels, Tomatoes]] = []
-    for sample in samples:
+    for sample in job.samples(dataset):
         tomatoes = pipeline.process(sample.frame).tomatoes
         assert sample.fruit is not None and tomatoes is not None
         pairs.append((sample.fruit, tomatoes))
+        shown = tomatoes[tomatoes.scores >= settings.min_score]
+        counts = _at_threshold([(sample.fruit, shown)])[1].counts
+        wrong = counts.sum() - counts.trace()
+        draw = partial(_draw_mistakes, sample.frame.color, sample.fruit, shown)
+        worst.offer(wrong, f"{sample.frame.name}: {wrong} wrong", draw)
     reported = [(truth, found[found.scores >= settings.min_score]) for truth, found in pairs]
 
     def curves(
@@ -61,7 +82,7 @@ def evaluate_detector(source: DataSource, settings: PipelineSettings, progress: 
             figures["mAP50, six classes"] = figure(six.ravel())
     at_threshold, confusion = _at_threshold(reported)
     precision_recall = Curves("recall", "precision", {name: (RECALLS, line) for name, line in lines.items()})
-    return Scores(figures | at_threshold, {"precision_recall": precision_recall, "confusion": confusion})
+    return Scores(figures | at_threshold, {"precision_recall": precision_recall, "confusion": confusion, "worst": worst})
 
 
 def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, float | None], Confusion]:
@@ -75,7 +96,7 @@ def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, 
         actual = np.where(allowed, called, truth.maturities.argmax(axis=1))
         np.add.at(counts, (actual[~truth.ignored], called[~truth.ignored]), 1)
         np.add.at(counts[3], np.delete(found.maturities, columns), 1)
-        occlusion_right += list(1 - np.abs(truth.occluded[rows] - found.occluded[columns]))
+        occlusion_right += list((1 - np.abs(truth.occluded[rows] - found.occluded[columns]))[~truth.ignored[rows]])
 
     def share(part: int, whole: int) -> float | None:
         return float(part / whole) if whole else None
@@ -92,36 +113,43 @@ def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, 
     return figures, Confusion((*MATURITIES, "no fruit"), (*MATURITIES, "missed"), counts)
 
 
-def evaluate_segmenter(source: DataSource, settings: PipelineSettings, progress: Progress) -> Scores:
-    samples = _samples(source, "allowed", progress)
-    pipeline = Pipeline(settings.model_copy(update={"crops": "rice"}))
-    classes = len(RICE_CLASSES)
-    counts = np.zeros((2**classes, classes), np.int64)
-    for sample in samples:
-        mask = pipeline.process(sample.frame).rice_mask
-        assert sample.allowed is not None and mask is not None
-        counts += np.bincount((sample.allowed * classes + mask).ravel(), minlength=counts.size).reshape(counts.shape)
-    ious = class_ious(counts)
-    figures = {f"IoU, {name}": figure([iou]) for name, iou in zip(RICE_CLASSES, ious, strict=True)}
-    figures |= {
-        "mIoU": figure([ious.mean()]),
-        "pixels called spike or straw": float(counts[:, 1:].sum() / counts.sum()),
-    }
-    present = np.flatnonzero(counts.any(axis=1))
-    names = [" or ".join(name for i, name in enumerate(RICE_CLASSES) if bits >> i & 1) for bits in present]
-    return Scores(figures, {"confusion": Confusion(names, RICE_CLASSES, counts[present])})
+def evaluate_segmenter(job: Evaluation) -> Scores:
+    networks = open_networks(job.settings.model_copy(update={"crops": "rice"}))
+    assert networks.segmenter
+    classes: Sequence[str] = networks.segmenter.card.config["classes"]
+    dataset, engine = Dataset(job.source, "labels", classes), make_engine(job.settings.engine, networks)
+    counts, worst = np.zeros(dataset.allowed.shape, np.int64), WorstFrames()
+    for sample in job.samples(dataset):
+        assert sample.labels is not None
+        mask = engine.infer(sample.frame).mask()
+        cells = sample.labels.astype(np.intp) * len(classes) + mask
+        counts += np.bincount(cells.ravel(), minlength=counts.size).reshape(counts.shape)
+        wrong = ~dataset.allowed.take(cells)
+        draw = partial(draw_wrong_pixels, sample.frame.color, wrong)
+        worst.offer(wrong.mean(), f"{sample.frame.name}: {wrong.mean():.0%} wrong", draw)
+    ious = class_ious(counts, dataset.allowed)
+    figures = {f"IoU, {name}": figure([iou]) for name, iou in zip(classes, ious, strict=True)}
+    figures["mIoU"] = figure(ious)
+    if tuple(classes) == RICE_CLASSES:
+        figures |= {"mIoU": figure([ious.mean()]), "pixels called spike or straw": float(counts[:, 1:].sum() / counts.sum())}
+    present = np.flatnonzero(counts.any(axis=1) & ~dataset.allowed.all(axis=1))
+    names = [" or ".join(np.compress(dataset.allowed[row], classes)) for row in present]
+    return Scores(figures, {"confusion": Confusion(names, classes, counts[present]), "worst": worst})
 
 
-def evaluate_highlights(source: DataSource, settings: PipelineSettings, progress: Progress) -> Scores:
-    samples = _samples(source, "clean", progress)
-    pipeline = Pipeline(settings.model_copy(update={"crops": "rice"}))
-    rows = []
-    for sample in samples:
+def evaluate_highlights(job: Evaluation) -> Scores:
+    networks = open_networks(job.settings.model_copy(update={"crops": "", "highlight_removal": True}))
+    dataset, engine = Dataset(job.source, "clean"), make_engine(job.settings.engine, networks)
+    rows, worst = [], WorstFrames()
+    for sample in job.samples(dataset):
         if sample.clean is None:
-            raise PerceptionError(f"{source.path} has no highlight-free twin clean/{sample.frame.name}.png")
-        cleaned = pipeline.process(sample.frame, clean=True).clean
-        assert cleaned is not None
-        rows.append([min(cv2.PSNR(image, sample.clean), 100) for image in (sample.frame.color, cleaned)])
+            raise PerceptionError(f"{job.source.path} has no highlight-free twin clean/{sample.frame.name}.png")
+        correction = engine.infer(sample.frame).correction
+        assert correction is not None
+        images = sample.frame.color, to_clean(sample.frame.color, correction)
+        rows.append([min(cv2.PSNR(image, sample.clean), 100) for image in images])
+        gain = rows[-1][1] - rows[-1][0]
+        worst.offer(-gain, f"{sample.frame.name}: {gain:+.1f} dB", partial(np.vstack, images))
     before, after = np.array(sorted(rows)).T
     figures = {
         "PSNR before, dB": figure(before),
@@ -129,12 +157,13 @@ def evaluate_highlights(source: DataSource, settings: PipelineSettings, progress
         "PSNR gain, dB": figure(after - before),
     }
     order = np.arange(len(rows))
-    return Scores(figures, {"psnr": Curves("image", "PSNR, dB", {"before": (order, before), "after": (order, after)})})
+    psnr = Curves("image", "PSNR, dB", {"before": (order, before), "after": (order, after)})
+    return Scores(figures, {"psnr": psnr, "worst": worst})
 
 
-EVALUATIONS: dict[str, Callable[[DataSource, PipelineSettings, Progress], Scores]] = {
+EVALUATIONS: dict[str, Callable[[Evaluation], Scores]] = {
     "rd_ssd": evaluate_detector,
     "convnext_cmffm": evaluate_segmenter,
     "hrgan": evaluate_highlights,
-    "targets": evaluate_targets,
+    "targets": lambda job: evaluate_targets(job.source, job.settings, job.progress),
 }

@@ -16,15 +16,19 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.networks.checkpoint import ARCHITECTURES, Card, load_checkpoint, read_card, save_checkpoint
+from rgbd_perception.networks.cards import Card, Checkpoint
+from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_network, save_checkpoint
 from rgbd_perception.networks.common import Network
-from rgbd_perception.resources import shipped_weights
+from rgbd_perception.resources import weights_path
+from rgbd_perception.training import precision
 from rgbd_perception.training.batches import Batches
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.tasks import TASKS
+from rgbd_perception.training.tasks import TASKS, Batch
+from rgbd_perception.yaml_files import validated
 
 SAVE_EVERY_S = 60
 WARM_UP_SHARE = 0.03
+CALIBRATION_BATCHES = 12
 
 
 def _first_network(recipe: Recipe) -> tuple[Network, Card]:
@@ -32,14 +36,22 @@ def _first_network(recipe: Recipe) -> tuple[Network, Card]:
     architecture = ARCHITECTURES[recipe.network]
     if recipe.preset not in architecture.presets:
         raise PerceptionError(f"preset '{recipe.preset}' is not one of {', '.join(architecture.presets)}")
-    if recipe.start in ("imagenet", "scratch"):
-        network = architecture.build(architecture.presets[recipe.preset], pretrained=recipe.start == "imagenet")
-        card = Card(network=recipe.network, preset=recipe.preset, config=network.config.model_dump(mode="json"))
-    else:
-        path = shipped_weights(recipe.network) if recipe.start == "shipped" else Path(recipe.start)
-        network, card = load_checkpoint(path, recipe.network), read_card(path)
+    config, weights = architecture.presets[recipe.preset].model_dump(), {}
+    card = Card(network=recipe.network, preset=recipe.preset, config={})
+    if recipe.start not in ("imagenet", "scratch"):
+        path = weights_path(recipe.start, recipe.network)
+        start = Checkpoint.open(path, recipe.network)
+        weights, card = load_network(start).state_dict(), start.card
         if card.preset != recipe.preset:
-            raise PerceptionError(f"{path} is a {card.preset} network, but the recipe asks for {recipe.preset}")
+            raise PerceptionError(
+                f"{path} is a {card.preset} network, but the recipe asks for {recipe.preset}: set `start: imagenet`"
+            )
+        config = card.config
+    changed = validated(architecture.config_type, config | recipe.changes, "the recipe's changes")
+    network = architecture.build(changed, pretrained=recipe.start == "imagenet")
+    own = network.state_dict()  # A layer whose shape the changes alter starts afresh.
+    network.load_state_dict(own | {key: w for key, w in weights.items() if key in own and w.shape == own[key].shape})
+    card.config, card.int8_ranges = changed.model_dump(mode="json"), {}
     card.data = list(dict.fromkeys(card.data + [source.credit or source.path.name for source in recipe.data]))
     card.terms = " ".join(dict.fromkeys(filter(None, (card.terms, recipe.terms))))
     return network, card
@@ -67,6 +79,8 @@ class Training:
         self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizer = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
         self._average = AveragedModel(network, avg_fn=_averaged, use_buffers=True)
+        if self._task.mixed:
+            self._task.predict = precision.mixed_precision(network, self._device)  # type: ignore[method-assign]
         if state:
             self.step = state["step"]
             for name, part in self._parts().items():
@@ -77,7 +91,7 @@ class Training:
 
     def _identity(self) -> str:
         """The recipe without its data's location, which may change between sittings."""
-        return self.recipe.model_dump_json(exclude={"data": {"__all__": {"path"}}})
+        return self.recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth"}}})
 
     def _saved_state(self) -> dict[str, Any] | None:
         path = self.folder / "state.pt"
@@ -117,7 +131,7 @@ class Training:
             schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
             for group in self._optimizer.param_groups:
                 group["lr"] = recipe.learning_rate * group["factor"] * schedule
-            terms = self._task([{key: value.to(self._device) for key, value in item.items()} for item in batch])
+            terms = self._task(self._on_device(batch))
             loss = torch.stack(list(terms.values())).sum()
             if not loss.isfinite():
                 raise PerceptionError(f"the loss is not finite at step {self.step}: lower learning_rate")
@@ -128,18 +142,27 @@ class Training:
             self._average.update_parameters(self._task.network)
             self.step += 1
             sums.update({name: term.item() for name, term in terms.items()})
+            if self.step == recipe.steps:
+                samples = [self._on_device(self._batches[step]) for step in range(min(CALIBRATION_BATCHES, self.step))]
+                self._card.int8_ranges = precision.int8_ranges(self._task, self._average.module, samples)
             if self.step == recipe.steps or time.monotonic() - saved_at > SAVE_EVERY_S:
                 self._save({name: round(total / (self.step - saved_step), 5) for name, total in sums.items()})
                 sums, saved_at, saved_step = Counter(), time.monotonic(), self.step
             yield loss.item()
+
+    def _on_device(self, batch: Batch) -> Batch:
+        return [{key: value.to(self._device) for key, value in item.items()} for item in batch]
 
     def _save(self, mean_losses: dict[str, float]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         state = {name: part.state_dict() for name, part in self._parts().items()}
         partial = self.folder / "state.partial"
         torch.save(state | {"step": self.step, "recipe": self._identity()}, partial)
-        partial.replace(self.folder / "state.pt")
+        if self.step < self.recipe.steps:
+            partial.replace(self.folder / "state.pt")
         self._card.steps = self._first_steps + self.step
         save_checkpoint(self.weights, self._average.module, self._card)
+        if self.step == self.recipe.steps:  # A run counts as finished only once its last weights are there.
+            partial.replace(self.folder / "state.pt")
         with (self.folder / "log.jsonl").open("a") as log:
             print(json.dumps({"step": self.step, **mean_losses}), file=log)

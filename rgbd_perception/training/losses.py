@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
 
-from rgbd_perception.networks.boxes import FRUIT, MATURITY, OCCLUDED, OFFSETS, from_offsets, to_offsets
-from rgbd_perception.results import SPIKE
+from rgbd_perception.networks.boxes import from_offsets, to_offsets
+from rgbd_perception.networks.outputs import BOX, FRUIT, MATURITY, OCCLUDED
 
 MATCH_IOU = 0.5
 NEGATIVES_PER_MATCH = 3
@@ -22,15 +22,16 @@ def partial_label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
     return logits.logsumexp(1) - logits.masked_fill(~allowed, -1e4).logsumexp(1)
 
 
-def segmentation_loss(logits: Tensor, allowed_bits: Tensor) -> dict[str, Tensor]:
-    """The paper's cross-entropy, and a soft IoU of the spikes, which are thin and would lose out to straw."""
-    bits = 1 << torch.arange(logits.shape[1], device=logits.device)
-    allowed = (allowed_bits[:, None] & bits[:, None, None]) > 0
-    spike = allowed_bits == 1 << SPIKE
-    probs = logits.softmax(1)[:, SPIKE] * (spike | ~allowed[:, SPIKE])
-    overlap = (probs * spike).sum()
-    union = (probs + spike).sum() - overlap
-    return {"classes": partial_label_loss(logits, allowed).mean(), "iou": 1 - (overlap + 1) / (union + 1)}
+def segmentation_loss(logits: Tensor, allowed: Tensor, spike: int | None) -> dict[str, Tensor]:
+    """The paper's cross-entropy, and a soft IoU of the class `spike`, which is thin and would lose out to straw."""
+    probs = logits.softmax(1)
+    terms = {"classes": -((probs * allowed).sum(1) + 1e-8).log().mean()}
+    if spike is not None:
+        truth = allowed[:, spike] & (allowed.sum(1) == 1)
+        found = probs[:, spike] * (truth | ~allowed[:, spike])
+        overlap = (found * truth).sum()
+        terms["iou"] = 1 - (overlap + 1) / ((found + truth).sum() - overlap + 1)
+    return terms
 
 
 class Matches(NamedTuple):
@@ -85,7 +86,7 @@ def multibox_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict
     wanted = to_offsets(matches.boxes_xyxy[positive], priors.expand_as(matches.boxes_xyxy)[positive])
     return {
         "fruit": (F.softplus(-logits[positive]).sum() + hardest.sum()) / max(count, 1),
-        "box": F.smooth_l1_loss(predictions[positive][:, OFFSETS], wanted, reduction="sum") / max(count, 1),
+        "box": F.smooth_l1_loss(predictions[positive][:, BOX], wanted, reduction="sum") / max(count, 1),
     }
 
 
@@ -96,7 +97,7 @@ def quality_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict[
     """
     positive = matches.positive
     count = positive.sum().clamp(min=1)
-    boxes = from_offsets(predictions[positive][:, OFFSETS], priors.expand_as(matches.boxes_xyxy)[positive])
+    boxes = from_offsets(predictions[positive][:, BOX], priors.expand_as(matches.boxes_xyxy)[positive])
     giou_loss = generalized_box_iou_loss(boxes, matches.boxes_xyxy[positive])
     logits = predictions[..., FRUIT]
     target = torch.zeros_like(logits)

@@ -61,15 +61,12 @@ def match_boxes(
     return rows[kept], columns[kept]
 
 
-def class_ious(counts: np.ndarray) -> np.ndarray:
-    """From pixel counts by [allowed bits, class found]. A pixel counts only for classes that its label settles."""
-    ious = []
-    bits = np.arange(len(counts))
-    for index in range(counts.shape[1]):
-        own = counts[1 << index]
-        union = own.sum() + counts[bits & (1 << index) == 0, index].sum()
-        ious.append(own[index] / union if own.sum() else np.nan)
-    return np.array(ious)
+def class_ious(counts: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """From pixel counts by [label, class found]. A pixel counts only for the classes that its label settles."""
+    certain = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
+    truth = counts.sum(axis=1) @ certain
+    union = truth + (counts * ~allowed).sum(axis=0)
+    return np.where(truth > 0, (counts * certain).sum(axis=0) / np.maximum(union, 1), np.nan)
 
 
 def idf1(matches: Sequence[tuple[Hashable, Hashable]], truth_count: int, found_count: int) -> float:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from rgbd_perception.networks.checkpoint import NetworkName
+from rgbd_perception.networks.cards import NetworkName
 
 
 class DataSource(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     path: Path
-    """A COCO file, a YOLO data.yaml, a Pascal VOC folder or a frame folder."""
+    """A COCO file, a YOLO data.yaml or folder, a Pascal VOC folder or a frame folder."""
+    split: str = "train"
+    """Which images of a YOLO data.yaml."""
+    depth: Path | None = None
+    """A folder with NAME.png for each photo: aligned 16-bit millimetres."""
     credit: str = ""
     share: PositiveFloat = 1.0
     """How often it is drawn, relative to the other sources."""
@@ -26,7 +31,9 @@ class DataSource(BaseModel):
     green_is_straw: bool = False
     """These photos show only rice, so a green pixel that may be straw is straw."""
     invent_depth: bool = False
-    """Give half of the photos a random surface as depth, so that having depth does not tell the sources apart."""
+    """Give the photos plausible depth, so that having depth does not tell real from simulated."""
+    from_above: bool = False
+    """The photos look straight down, so masks may be trained any way up."""
 
 
 class Recipe(BaseModel):
@@ -34,6 +41,8 @@ class Recipe(BaseModel):
 
     network: NetworkName
     preset: str = "compact"
+    changes: dict[str, Any] = {}
+    """To the fields of the network's configuration, such as `input_size`, or a segmenter's `classes`."""
     start: str = "shipped"
     """`shipped`, `imagenet`, `scratch`, or a checkpoint's path."""
     steps: PositiveInt
@@ -49,3 +58,9 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0)
     terms: str = ""
     data: list[DataSource] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _boxes_stay_upright(self) -> Recipe:
+        if self.network == "rd_ssd" and any(source.from_above for source in self.data):
+            raise ValueError("from_above is not for the detector")
+        return self

@@ -11,13 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.networks.common import Network, normalize_color, upsample
+from rgbd_perception.networks.common import Network
+from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.networks.hrgan import HRGAN, apply_correction, patch_discriminator
 from rgbd_perception.networks.rd_ssd import RDSSD
-from rgbd_perception.training import augment, losses
-from rgbd_perception.training.dataset import Sample
-from rgbd_perception.training.recipe import DataSource, Recipe
+from rgbd_perception.training import augment, compositing, losses
+from rgbd_perception.training.dataset import Dataset
+from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.samples import Sample
 
 Batch = list[dict[str, Tensor]]
 
@@ -37,51 +38,78 @@ class Task(nn.Module):
     needs: ClassVar[str]
     oversample: ClassVar[int] = 1
     """Crops have this many pixels across for each of the network's."""
+    mixed: ClassVar[bool] = True
+    """Whether bfloat16 is precise enough."""
+    follows_hrgan: ClassVar[bool] = False
+    """Samples come with what the shipped HRGAN makes of them, as `clean`."""
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         super().__init__()
         self.network = network
 
     @staticmethod
-    def complete(rng: np.random.Generator, sample: Sample) -> Sample:
-        """Fills in what a whole image lacks, before it is cropped."""
+    def complete(sample: Sample) -> Sample:
+        """Fills in what a whole image lacks, once."""
         return sample
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, source: DataSource) -> dict[str, Tensor]:
+    def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        """Changes a whole image, before each crop."""
+        return sample
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
         raise NotImplementedError
 
+    def predict(self, *inputs: Tensor) -> Any:
+        """The network's output. The loop puts a compiled, mixed-precision form of it here."""
+        return self.network(*inputs)
 
-def _color_and_depth(rng: np.random.Generator, crop: Sample, source: DataSource, light: float) -> dict[str, Tensor]:
+
+def _color_and_depth(rng: np.random.Generator, crop: Sample, dataset: Dataset, light: float) -> dict[str, Tensor]:
     depth_m = crop.frame.depth_m
     assert depth_m is not None
-    if source.invent_depth and rng.uniform() < 0.5:
-        depth_m = augment.invented_depth(rng, crop.frame.size)
+    if dataset.source.invent_depth and rng.uniform() < 1 / 3:
+        depth_m = np.zeros_like(depth_m)
     color = augment.soften(rng, augment.relight(rng, crop.frame.color, strength=light)[0])
     return {"color": _image(color), "depth_m": torch.from_numpy(augment.degrade_depth(rng, depth_m))[None]}
 
 
 class Segmentation(Task):
-    needs = "allowed"
+    needs = "labels"
+    network: ConvNeXtCMFFM
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, source: DataSource) -> dict[str, Tensor]:
-        return _color_and_depth(rng, crop, source, light=1.5) | {"allowed": torch.from_numpy(crop.allowed)}
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+        assert crop.labels is not None
+        labels = {"labels": torch.from_numpy(crop.labels), "allowed": torch.from_numpy(dataset.allowed)}
+        return _color_and_depth(rng, crop, dataset, light=1.2) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        color = _stack(batch, "color")
-        logits = upsample(self.network(color, _stack(batch, "depth_m")), color)
-        return losses.segmentation_loss(logits.contiguous(), _stack(batch, "allowed"))
+        classes = self.network.config.classes
+        logits = self.predict(_stack(batch, "color"), _stack(batch, "depth_m")).float().contiguous()
+        step = len(batch[0]["labels"]) // logits.shape[2]
+        labels = [item["labels"][step // 2 :: step, step // 2 :: step].long() for item in batch]
+        allowed = torch.stack([item["allowed"].T[:, each] for item, each in zip(batch, labels, strict=True)])
+        return losses.segmentation_loss(logits, allowed, classes.index("spike") if "spike" in classes else None)
 
 
 class Detection(Task):
     needs = "fruit"
+    follows_hrgan = True
     network: RDSSD
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, source: DataSource) -> dict[str, Tensor]:
+    def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        if sample.clean is not None and rng.uniform() < 0.7:
+            sample = replace(sample, frame=replace(sample.frame, color=sample.clean))
+        sample = replace(sample, clean=None)
+        return compositing.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.35 else sample
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
         assert crop.fruit is not None
-        return _color_and_depth(rng, crop, source, light=1.0) | {
+        return _color_and_depth(rng, crop, dataset, light=1.0) | {
             "boxes_xyxy": torch.from_numpy(crop.fruit.boxes_xyxy).float(),
             "maturities": torch.from_numpy(crop.fruit.maturities),
             "occluded": torch.from_numpy(crop.fruit.occluded).float(),
@@ -90,7 +118,8 @@ class Detection(Task):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         color, config = _stack(batch, "color"), self.network.config
-        predictions, seen = self.network(color, _stack(batch, "depth_m"))
+        predictions, seen = self.predict(color, _stack(batch, "depth_m"))
+        predictions = predictions.float()
         priors = self.network.priors(color.shape[3], color.shape[2]).to(color.device)
         as_in_paper = config.trunk == "ssd300"
         labels = ([item[key] for key in ("boxes_xyxy", "maturities", "occluded", "ignored")] for item in batch)
@@ -109,8 +138,11 @@ class HighlightRemoval(Task):
 
     needs = "clean"
     oversample = 2
+    mixed = False
     network: HRGAN
-    PIXEL_WEIGHT, ADVERSARIAL_WEIGHT = 20.0, 1e-3
+    ADVERSARIAL_WEIGHT = 1e-3
+    FAINT_ERROR = 2e-4
+    """The pixel loss is the logarithm of a crop's squared error plus this, so that faint highlights count too."""
 
     def __init__(self, network: HRGAN, recipe: Recipe) -> None:
         super().__init__(network, recipe)
@@ -121,39 +153,42 @@ class HighlightRemoval(Task):
             self.vgg = vgg.features[:7].requires_grad_(False)
 
     @staticmethod
-    def complete(rng: np.random.Generator, sample: Sample) -> Sample:
-        if sample.clean is not None:
-            return sample
-        assert sample.fruit is not None
-        glare, clean = augment.glare_pair(rng, sample.frame.color, sample.fruit.boxes_xyxy)
-        return replace(sample, frame=RgbdFrame(glare), clean=clean)
+    def complete(sample: Sample) -> Sample:
+        sample = replace(sample, frame=replace(sample.frame, depth_m=None))
+        return sample if sample.clean is not None else replace(sample, clean=compositing.without_glints(sample))
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, source: DataSource) -> dict[str, Tensor]:
+    def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        return sample if sample.owners is None else compositing.with_glare(rng, sample, share=0.6)
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
         assert crop.clean is not None
-        color, clean = augment.relight(rng, crop.frame.color, crop.clean, strength=1.5)
+        color, clean = augment.relight(rng, crop.frame.color, crop.clean)
+        if rng.uniform() < 0.3:
+            color, clean = augment.recolor(rng, color, clean)
         return {"color": _image(color), "clean": _image(clean)}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         color, clean = _stack(batch, "color"), _stack(batch, "clean")
-        correction, masks = self.network(F.avg_pool2d(color, self.oversample))
+        correction, masks = self.predict(F.avg_pool2d(color, self.oversample))
         generated = apply_correction(color, correction)
         highlight = (((color - clean).amax(1, keepdim=True) - 0.02) / 0.1).clamp(0, 1)
         frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
-        half = (len(batch) + 1) // 2
+        some = (len(batch) + 3) // 4  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
         terms = {
             "mask": losses.mask_loss(masks, F.max_pool2d(highlight, self.oversample * self.network.config.stride)),
-            "pixels": self.PIXEL_WEIGHT * F.smooth_l1_loss(generated, clean, beta=0.05),
+            "pixels": ((generated - clean).square().mean((1, 2, 3)) / self.FAINT_ERROR).log1p().mean(),
             "adversarial": self.ADVERSARIAL_WEIGHT
-            * losses.generator_loss(torch.func.functional_call(self.discriminator, frozen, generated[:half])),
+            * losses.generator_loss(torch.func.functional_call(self.discriminator, frozen, generated[:some])),
             "discriminator": self.ADVERSARIAL_WEIGHT
             * losses.discriminator_loss(
-                self.discriminator(clean[-half:]), self.discriminator(generated[:half].detach())
+                self.discriminator(clean[-some:]), self.discriminator(generated[:some].detach())
             ),
         }
-        if self.perceptual_weight:  # At the network's own resolution and on half the batch: VGG16 is most of the cost.
+        if self.perceptual_weight:
             seen, wanted = (
-                self.vgg(normalize_color(F.avg_pool2d(x[:half], self.oversample))) for x in (generated, clean)
+                self.vgg(self.network.normalize(F.avg_pool2d(x[:some], self.oversample))) for x in (generated, clean)
             )
             terms["perceptual"] = self.perceptual_weight * F.mse_loss(seen, wanted)
         return terms

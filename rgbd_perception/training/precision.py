@@ -1,0 +1,41 @@
+"""Precision in training: bfloat16 where it is faster, and the ranges that eight-bit inference needs afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from rgbd_perception.networks import int8
+from rgbd_perception.training.tasks import Batch, Task
+
+TOLERATED_LOSS = 1.05
+"""A network whose loss grows by more than this factor in eight bits is left to run in floating point."""
+
+
+def mixed_precision(network: nn.Module, device: str) -> Callable[..., Any]:
+    """A way to call the network in bfloat16, if the device has it."""
+    if device == "cuda":
+        return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported(False))(network)
+    if not torch.cpu._is_avx512_bf16_supported():
+        return network.__call__
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d) and module.groups > 1:  # In bfloat16, their gradients take ten times as long.
+            exact = torch.autocast("cpu", enabled=False)(module.forward)
+            module.forward = lambda x, exact=exact: exact(x.float())  # type: ignore[method-assign, assignment, misc]
+    return torch.autocast("cpu", torch.bfloat16)(network)
+
+
+@torch.no_grad()
+def int8_ranges(task: Task, network: nn.Module, batches: Sequence[Batch]) -> int8.Ranges:
+    """Measured on training batches. Empty if eight bits would cost accuracy."""
+
+    def loss(model: nn.Module) -> float:
+        task.predict = model.eval().__call__  # type: ignore[method-assign]
+        return sum(term.item() for batch in batches for term in task(batch).values())
+
+    with int8.measuring(network) as ranges:
+        exact = loss(network)
+    return ranges if loss(int8.rounded(network, ranges)) <= TOLERATED_LOSS * exact else {}
