@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 NAME = "rgbd_perception"
 MANIFEST = ElementTree.parse("package.xml")
 NODES = ("perception", "kinect", "sim", "replay", "mount")
-FOLDERS = ("launch", "models", "config", "config/messages", "config/recipes")
+FOLDERS = ("launch", "models", "config", "config/cameras", "config/messages", "config/recipes")
 
 # ROS 2 Kilted, for machines without a distribution. The wheels' own dependency lists leave out some of the generators.
 ROS = [
@@ -39,13 +39,17 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/benchmarks", ["benchmarks/yolo_peer.py"]),
         *((f"share/{NAME}/{folder}", sorted(glob(f"{folder}/*.*"))) for folder in FOLDERS),
     ],
     install_requires=[
         'embreex>=2.17.7; platform_machine == "x86_64"',
+        'backports.zstd>=1.0; python_version < "3.14"',
+        "lz4>=4.3",
         "numpy>=1.26",
         "opencv-python-headless>=4.8",
         "openvino>=2025.0",
+        "pillow>=10",
         "pydantic>=2.7",
         "pyyaml>=6",
         "rich>=13.8",
@@ -60,6 +64,8 @@ setup(
     extras_require={
         "ros": ROS,
         "train": TRAIN,
+        "tensorrt": ["torch-tensorrt>=2.8,<2.15"],
+        "peers": ["ultralytics>=8.4"],
         "test": TEST,  # colcon runs pytest only if this extra names it.
         "dev": [*TEST, "import-linter", "mypy", "ruff", "types-PyYAML"],
     },

@@ -1,1 +1,33 @@
-"""RGB-D perception for harvesting robots. `rgbd_perception.pipeline.Pipeline` is the way in."""
+"""RGB-D perception for harvesting robots. docs/python.md describes the names that this module gives."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rgbd_perception.errors import PerceptionError
+    from rgbd_perception.frame import Camera, RgbdFrame
+    from rgbd_perception.pipeline import Pipeline
+    from rgbd_perception.results import Result, Spikes, Tomatoes
+    from rgbd_perception.settings import PipelineSettings
+    from rgbd_perception.targets.track import Tracker
+
+__all__ = [
+    "Camera",
+    "PerceptionError",
+    "Pipeline",
+    "PipelineSettings",
+    "Result",
+    "RgbdFrame",
+    "Spikes",
+    "Tomatoes",
+    "Tracker",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `rgbd-perception --help` stays quick."""
+    if name in __all__:
+        for module in ("errors", "frame", "results", "settings", "targets.track", "pipeline"):
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,6 +12,7 @@ COLOR_TOPIC = "camera/color/image_raw"
 DEPTH_TOPIC = "camera/aligned_depth_to_color/image_raw"
 CAMERA_INFO_TOPIC = "camera/color/camera_info"
 PROCESSED_TOPIC = "perception/processed"
+WEIGHTS_SETTINGS = {"hrgan": "hrgan_weights", "convnext_cmffm": "segmenter_weights", "rd_ssd": "detector_weights"}
 
 
 def _known_crops(text: str) -> str:
@@ -40,7 +41,9 @@ class PipelineSettings(Settings):
     highlight_removal: bool = Field(True, description="Run HRGAN before the other networks.")
     hrgan_weights: str = Field("", description="A checkpoint to use in place of the shipped highlight remover.")
     segmenter_weights: str = Field("", description="A checkpoint to use in place of the shipped rice segmenter.")
-    detector_weights: str = Field("", description="A checkpoint to use in place of the shipped tomato detector, or permissive.")
+    detector_weights: str = Field(
+        "", description="A checkpoint to use in place of the shipped tomato detector, or permissive."
+    )
     reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of the frame's origin.")
     pick_maturity: Literal["immature", "semi_mature", "mature"] = Field(
         "mature", description="The least ripe class that is offered for picking."
@@ -76,6 +79,7 @@ class CameraSettings(MountSettings):
 
 class KinectSettings(CameraSettings):
     serial: str = Field("", description="Which Kinect to open. Empty means the first.")
+    calibration: str = Field("", description="A kinect2_bridge calibration folder, in place of the factory's.")
 
 
 class SimulatorSettings(CameraSettings):

@@ -5,10 +5,13 @@ import sys
 from types import SimpleNamespace as Fields
 from unittest import mock
 
+import cv2
 import numpy as np
 
 from rgbd_perception.cli import main
 from rgbd_perception.frame import Camera, RgbdFrame
+from rgbd_perception.networks.cards import Checkpoint, read_card
+from rgbd_perception.networks.checkpoint import load_network
 from rgbd_perception.results import Tomatoes
 
 CAMERA = Camera(960, 540, 540, 540, 479.5, 269.5)
@@ -26,6 +29,14 @@ def command(*arguments):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def read_labels(path):
+    return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+
+
+def load(path):
+    return load_network(Checkpoint.open(path, read_card(path).network))
 
 
 def ball(centre, diameter=0.065, camera=CAMERA, wall=1.6):

@@ -3,15 +3,19 @@
 import csv
 import json
 
+import cv2
 import numpy as np
 import pytest
-from helpers import command, read_lines, tomatoes
+import yaml
+from helpers import command, read_labels, read_lines, tomatoes
 
 from rgbd_perception.results import MATURITIES, SPIKE
+from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.folder import FolderSource
-from rgbd_perception.sources.image_files import read_labels
+from rgbd_perception.sources.image_files import read_depth
+from rgbd_perception.sources.registration import register
 from rgbd_perception.targets.locate import locate
-from rgbd_perception.training.box_files import read_coco
+from rgbd_perception.training.box_files import read_boxes
 from rgbd_perception.training.metrics import Boxes, precision_curves
 
 
@@ -20,7 +24,8 @@ def test_run_reaches_the_tomato_map(real_data, tmp_path):
     assert command("run", real_data / "tomato-laboro/val", "--out", tmp_path, *options) == 0
     lines = {line["frame"]: line["tomatoes"] for line in read_lines(tmp_path / "detections.jsonl")}
     truth, found = [], []
-    for photo, boxes in read_coco(real_data / "tomato-laboro/val.json").items():
+    for photo, labels in read_boxes(real_data / "tomato-laboro/val.json", "val").items():
+        boxes = labels.boxes
         truth.append(
             Boxes(np.array([b.xyxy for b in boxes]), [MATURITIES.index(b.name) for b in boxes], [0] * len(boxes))
         )
@@ -38,6 +43,36 @@ def test_run_reaches_the_spike_iou(real_data, tmp_path):
         for masks in (folder / "labels", tmp_path / "masks")
     )
     assert (truth & found).sum() / (truth | found).sum() >= 0.68
+
+
+def test_registration_on_real_kinect_frames(real_data):
+    """Chessboard corners in colour go, by registered depth, to the infrared camera, where they were also found."""
+    folder, errors_px = real_data / "kinect-raw", []
+    calibration = read_kinect2_bridge(folder / "calibration")
+    for path in sorted(folder.glob("*_depth.png")):
+        corners, wanted = (
+            np.reshape(
+                yaml.safe_load(path.with_name(f"{path.name[:4]}_{kind}_points.yaml").read_text().split("---")[1])[
+                    "points"
+                ],
+                (-1, 2),
+            )
+            for kind in ("color", "ir")
+        )
+        raw_m = read_depth(path)
+        depth_m = register(
+            raw_m + (raw_m > 0) * calibration.depth_shift_m, calibration.depth, calibration.color, calibration.pose
+        )
+        columns, rows = corners.round().astype(int).T
+        points = (
+            calibration.color.rays(corners) * depth_m[rows, columns, None] - calibration.pose[:3, 3]
+        ) @ calibration.pose[:3, :3]
+        found = cv2.projectPoints(
+            points, np.zeros(3), np.zeros(3), calibration.depth.matrix, np.array(calibration.depth.distortion)
+        )[0][:, 0]
+        errors_px += list(np.linalg.norm(found - wanted, axis=1) * calibration.color.fx / calibration.depth.fx)
+    print(f"median corner error in 1920x1080 colour pixels: {np.median(errors_px):.2f} of {len(errors_px)}")
+    assert np.median(errors_px) <= 2
 
 
 def test_diameters_agree_with_calipers(real_data):

@@ -1,42 +1,103 @@
-import resource
-import time
-from typing import Annotated
+import json
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
 from rgbd_perception.cli.common import DEFAULTS, Crops, HighlightRemoval, option, parse_size
-from rgbd_perception.settings import PipelineSettings
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.resources import resource
+from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 from rgbd_perception.yaml_files import validated
+
+SWEEP = 20
+
+
+def _write_frames(folder: Path, crop: str, size: tuple[int, int], tiles: int) -> None:
+    import numpy as np
+
+    from rgbd_perception.frame import to_millimetres
+    from rgbd_perception.simulator.sequences import panning_views
+    from rgbd_perception.sources.calibration import write_camera
+    from rgbd_perception.sources.image_files import write_image
+
+    views = list(panning_views(crop, DEFAULTS.seed, (size[0] // tiles, size[1] // tiles), count=SWEEP))
+    for index, view in enumerate(views + views[::-1]):
+        assert view.depth_m is not None and view.camera is not None
+        depth_mm = np.tile(to_millimetres(view.depth_m), (tiles, tiles))
+        write_image(folder / f"color/{index:02d}.png", np.tile(view.color, (tiles, tiles, 1)))
+        write_image(folder / f"depth/{index:02d}.png", depth_mm)
+        write_camera(folder / "camera.yaml", view.camera.resized(*depth_mm.shape[::-1]))
+
+
+def _show(runs: list[dict[str, Any]]) -> tuple[float, float]:
+    """Prints one contender's rounds together, and gives its time from arrays and from files."""
+    import numpy as np
+
+    ready_s, files_ms, peak_mib = (np.median([run[key] for run in runs]) for key in ("ready_s", "files_ms", "peak_mib"))
+    print(f"{runs[0]['name']}: first result after {ready_s:.1f} s; peak memory {peak_mib:.0f} MiB, with the frames")
+    print(f"  {'ms':<16}{'median':>8}{'95%':>8}")
+    for stage in runs[0]["stage_ms"]:
+        median, worst = np.percentile([run["stage_ms"][stage] for run in runs], (50, 95))
+        print(f"  {stage:<16}{median:8.1f}{worst:8.1f}")
+    print(f"  {'files to files':<16}{files_ms:8.1f}")
+    return median, files_ms
 
 
 def bench(
     engine: Annotated[list[str] | None, option("engine")] = None,
+    peers: Annotated[bool, typer.Option("--peers", help="Also time YOLO26n and YOLO26n-seg.")] = False,
     crops: Crops = DEFAULTS.crops,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
+    preset: Annotated[
+        Literal["compact", "paper"], typer.Option(help="paper is timed with random weights.")
+    ] = "compact",
     size: Annotated[str, typer.Option(help="Of the simulated frames.")] = DEFAULTS.resolution,
-    frames: Annotated[int, typer.Option(min=1, help="How many to time.")] = 150,
+    scene: Annotated[Literal["tomato", "rice"], typer.Option(help="What they show.")] = "tomato",
+    tiles: Annotated[int, typer.Option(min=1, max=4, help="Repeat the scene across and down, for more fruit.")] = 1,
+    frames: Annotated[int, typer.Option(min=1, help="How many to time in each round.")] = 100,
+    rounds: Annotated[int, typer.Option(min=1, help="The contenders take turns this often.")] = 3,
 ) -> None:
-    """Time each stage on simulated frames, arrays in to results out. Repeat --engine to compare."""
-    values = {"crops": crops, "highlight_removal": highlight_removal}
-    each = [validated(PipelineSettings, values | {"engine": name}, "options") for name in engine or [DEFAULTS.engine]]
-    image_size = parse_size(size)
-    import numpy as np
+    """Time each stage on simulated frames, from arrays and from files. Repeat --engine to compare engines."""
+    values: dict[str, Any] = {"crops": crops, "highlight_removal": highlight_removal}
+    names, image_size = engine or [DEFAULTS.engine], parse_size(size)
+    for name in names:
+        crops = validated(PipelineSettings, values | {"engine": name}, "options").crops
+    if peers and not find_spec("ultralytics"):
+        raise PerceptionError(
+            '--peers needs Ultralytics, which is under the AGPL: pip install ".[peers]" in the checkout'
+        )
+    with tempfile.TemporaryDirectory() as folder:
 
-    from rgbd_perception.pipeline import Pipeline
-    from rgbd_perception.simulator.sequences import panning_views
-    from rgbd_perception.targets.track import Tracker
+        def ask(*arguments: object) -> Any:
+            command = [sys.executable, *map(str, arguments)]
+            answer = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+            if answer.returncode:
+                raise PerceptionError(answer.stderr.strip().rpartition("\n")[2])
+            return json.loads(answer.stdout.strip().rpartition("\n")[2])
 
-    sweep = list(panning_views("tomato" if "tomato" in crops else "rice", DEFAULTS.seed, image_size, count=20))
-    views = sweep + sweep[::-1]
-    for settings in each:
-        start = time.perf_counter()
-        pipeline, tracker, rows = Pipeline(settings), Tracker(), []
-        pipeline.warm_up(image_size)
-        print(f"{pipeline.engine} at {size}, ready in {time.perf_counter() - start:.1f} s")
-        for index in range(frames):
-            rows.append(pipeline.process(views[index % len(views)], tracker).stage_ms)
-        print(f"  {'ms':<12}{'median':>8}{'95%':>8}")
-        for stage in rows[0]:
-            median, worst = np.percentile([row[stage] for row in rows], (50, 95))
-            print(f"  {stage:<12}{median:8.1f}{worst:8.1f}")
-    print(f"Peak memory, frames included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")
+        _write_frames(Path(folder, "frames"), scene, image_size, tiles)
+        if preset == "paper":
+            from rgbd_perception.networks.checkpoint import save_untrained
+
+            values |= {key: str(save_untrained(Path(folder), name, preset)) for name, key in WEIGHTS_SETTINGS.items()}
+        contenders: dict[str, list[object]] = {
+            name: ["-m", "rgbd_perception.report.timing", json.dumps(values | {"engine": name})] for name in names
+        }
+        for command in contenders.values():
+            ask(*command, "frames", 1)  # Builds and checks the engines, so that the timed starts are warm.
+        if peers:
+            script = resource("benchmarks/yolo_peer.py")
+            ask(script, "export")
+            contenders |= {f"YOLO26 on {name}": [script, name, crops] for name in ("openvino", "pytorch")}
+        runs = [
+            [{"name": name} | ask(*each, "frames", frames) for name, each in contenders.items()] for _ in range(rounds)
+        ]
+    ours, *others = [_show(list(each)) for each in zip(*runs, strict=True)]
+    for name, theirs in zip(list(contenders)[1:], others, strict=True):
+        arrays, files = (slow / fast for slow, fast in zip(theirs, ours, strict=True))
+        print(f"{names[0]} has {arrays:.2f} times the speed of {name} from arrays, and {files:.2f} times from files")

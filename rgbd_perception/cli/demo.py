@@ -15,7 +15,7 @@ START_WITHIN_S = 180
 VIDEO_S = 3
 
 
-def _isolate() -> None:
+def isolate() -> None:
     """This host only, and another domain than the user's, so that no real arm hears simulated fruit."""
     domains = sorted({str(number) for number in range(60, 101)} - {os.environ.get("ROS_DOMAIN_ID")})
     os.environ.update(ROS_DOMAIN_ID=random.choice(domains), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
@@ -47,7 +47,7 @@ def demo(
     from rgbd_perception.sources.image_files import write_image
 
     out.mkdir(parents=True, exist_ok=True)
-    _isolate()
+    isolate()
     prepare()
     interrupt_once()
     from rgbd_perception.ros.observer import observing

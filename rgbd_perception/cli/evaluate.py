@@ -6,10 +6,8 @@ import typer
 
 from rgbd_perception.cli.common import DEFAULTS, Engine, HighlightRemoval, option, progress, require_unused
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.settings import PipelineSettings
+from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 from rgbd_perception.yaml_files import validated
-
-WEIGHTS_SETTING = {"hrgan": "hrgan_weights", "convnext_cmffm": "segmenter_weights", "rd_ssd": "detector_weights"}
 
 
 def evaluate(
@@ -40,7 +38,7 @@ def evaluate(
     """Score a network on labelled data, through the same pipeline as `run`."""
     values = {"engine": engine, "highlight_removal": highlight_removal, "min_score": min_score}
     if weights:
-        values[WEIGHTS_SETTING.get(what, "detector_weights")] = weights
+        values[WEIGHTS_SETTINGS.get(what, "detector_weights")] = weights
     settings = validated(PipelineSettings, values, "options")
     if malformed := [text for text in classes or () if "=" not in text]:
         raise PerceptionError(f"--class {malformed[0]} must be like other=background,straw")
@@ -58,7 +56,10 @@ def evaluate(
     meanings = {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in classes or ())}
     source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth)
     job = Evaluation(
-        source, settings, Conditions(add, tiled, missing_depth), lambda items, total: progress(items, "Evaluating", total)
+        source,
+        settings,
+        Conditions(add, tiled, missing_depth),
+        lambda items, total: progress(items, "Evaluating", total),
     )
     scores = EVALUATIONS[what](job)
     for name, figure in scores.figures.items():

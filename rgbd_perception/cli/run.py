@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,7 @@ def run(
     min_score: Annotated[float, option("min_score")] = DEFAULTS.min_score,
     engine: Engine = DEFAULTS.engine,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
-    save: Annotated[str, typer.Option(help="Extras, with commas: clean, overlay, video, report.")] = "",
+    save: Annotated[str, typer.Option(help="Extras, with commas: clean, overlay, video, report, mcap, coco.")] = "",
     track: Annotated[bool, typer.Option("--track", help="A folder's frames are one sequence at 30 Hz.")] = False,
     target_frame: Annotated[str, option("target_frame")] = DEFAULTS.target_frame,
     color_topic: Annotated[str, option("color_topic")] = DEFAULTS.color_topic,
@@ -38,16 +39,24 @@ def run(
     extras = {name.strip() for name in save.split(",")} - {""}
     if unknown := extras - set(EXTRAS):
         raise PerceptionError(f"--save takes {', '.join(EXTRAS)}, not {', '.join(sorted(unknown))}")
+    if "coco" in extras and "tomato" not in settings.crops:
+        raise PerceptionError(
+            "--save coco holds tomatoes; for rice, correct masks/ and use it as a frame folder's labels/"
+        )
     recording = open_recording(source, settings, target_frame)
     require_unused(out)
     from rgbd_perception.pipeline import Pipeline
+    from rgbd_perception.report.offline import process_recording
     from rgbd_perception.targets.track import Tracker
 
     pipeline = Pipeline(settings)
     tracker = Tracker() if track or recording.is_sequence else None
-    with closing(ResultFolder(out, extras, video_rate=30 if tracker else 1)) as folder:
-        for frame in progress(recording, "Processing", len(recording)):
-            folder.add(frame, pipeline.process(frame, tracker, clean="clean" in extras))
-    print(f"{folder.summary}. Results are in {out}")
-    if folder.summary.frames < len(recording) and recording.length_is_exact:
-        raise PerceptionError(f"{len(recording) - folder.summary.frames} of {len(recording)} frames could not be read")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with closing(
+        ResultFolder(out, extras, source.name, recording.rate or (30 if tracker else 1), target_frame)
+    ) as folder:
+        for _ in progress(process_recording(recording, pipeline, tracker, folder), "Processing", len(recording)):
+            pass
+    print(f"{folder.census}. Results are in {out}")
+    if folder.census.frames < len(recording) and recording.length_is_exact:
+        raise PerceptionError(f"{len(recording) - folder.census.frames} of {len(recording)} frames could not be read")

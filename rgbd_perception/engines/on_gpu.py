@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rgbd_perception.engines.inference import Inference, Networks
+from rgbd_perception.engines.inference import EngineError, Inference, Networks
 from rgbd_perception.engines.runner import Runner, engine_names
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.outputs import FRUIT, MAX_CANDIDATES
@@ -63,7 +63,9 @@ class _ForOneSize:
         self._staged_depth_m, self._staged_color = (image.numpy() for image in self._images(self._staged))
         outputs = self._forward()  # Builds and checks the stages.
         self._run = _captured(self._forward) if self._on_cuda else self._forward
-        self._landed = {key: torch.empty(t.shape, dtype=t.dtype, pin_memory=self._on_cuda) for key, t in outputs.items()}
+        self._landed = {
+            key: torch.empty(t.shape, dtype=t.dtype, pin_memory=self._on_cuda) for key, t in outputs.items()
+        }
 
     def _images(self, block: Tensor) -> tuple[Tensor, Tensor]:
         width, height = self._size
@@ -104,13 +106,21 @@ class OnGpu:
     """With `device` set to cpu, it runs the same steps in the same precision, but for the CUDA graph."""
 
     def __init__(self, networks: Networks, engines: Sequence[str], device: str = "cuda") -> None:
-        self._runners = {name: Runner(each, engines, device=device) for name, each in networks._asdict().items() if each}
-        self._for_size = functools.lru_cache(KEPT_SIZES)(lambda size: _ForOneSize(size, networks, self._runners, device))
+        self._runners = {
+            name: Runner(each, engines, device=device) for name, each in networks._asdict().items() if each
+        }
+        self._for_size = functools.lru_cache(KEPT_SIZES)(
+            lambda size: _ForOneSize(size, networks, self._runners, device)
+        )
 
     @property
     def name(self) -> str:
         return engine_names(self._runners.values())
 
     def infer(self, frame: RgbdFrame) -> Inference:
-        outputs = self._for_size(frame.size)(frame)
+        try:
+            for_size = self._for_size(frame.size)
+        except RuntimeError as error:  # Such as a torch that was not built for this GPU.
+            raise EngineError(f"engine {self.name} cannot use the GPU ({str(error).splitlines()[0]})") from error
+        outputs = for_size(frame)
         return Inference(outputs.get("correction"), lambda: outputs["mask"], lambda: outputs["predictions"])

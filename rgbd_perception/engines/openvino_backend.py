@@ -17,7 +17,7 @@ from rgbd_perception.networks.cards import Checkpoint
 
 # OpenVINO reports each import and conversion to an analytics server, unless this package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-import openvino as ov
+import openvino as ov  # noqa: E402
 
 # What is not in eight bits is in FP32, also where the CPU has bf16, so that every machine gives the same answer.
 # Pinned threads would starve DDS.

@@ -71,7 +71,9 @@ class Detect(Stage):
     def __init__(self, network: RDSSD, height: int, width: int) -> None:
         super().__init__(network)
         # As integers, so that FP16 does not round them: it would put a box out by half a pixel.
-        self.register_buffer("priors", (network.priors(width, height) / torch.tensor(2 * (width, height)) * 2**20).int())
+        self.register_buffer(
+            "priors", (network.priors(width, height) / torch.tensor(2 * (width, height)) * 2**20).int()
+        )
 
     def forward(self, color: Tensor, depth_m: Tensor, correction: Tensor | None = None) -> Tensor:
         predictions = self.network.detect(self.prepare(color, correction), depth_m)[0].float()
@@ -89,5 +91,9 @@ def make_stage(checkpoint: Checkpoint, shapes: Shapes, int8: bool = False) -> St
     network, name = load_network(checkpoint), checkpoint.card.network
     if int8:
         network = rounded(network, checkpoint.card.int8_ranges)
-    stage = Detect(network, *shapes[0][2:]) if name == "rd_ssd" else (FindHighlights if name == "hrgan" else Segment)(network)
+    stage = (
+        Detect(network, *shapes[0][2:])
+        if name == "rd_ssd"
+        else (FindHighlights if name == "hrgan" else Segment)(network)
+    )
     return stage.eval().requires_grad_(False)

@@ -51,7 +51,7 @@ def _tensorrt(stage: nn.Module, example: Sequence[Tensor], checkpoint: Checkpoin
             return torch_tensorrt.load(str(file)).module()
         log.warning("building a TensorRT engine for %s, which happens once and may take minutes", checkpoint.path.name)
         # From 2.10 on, torch-tensorrt follows a graph's own types without being told to, and later lacks the option.
-        options = {"use_explicit_typing": True} if TorchVersion(torch_tensorrt.__version__) < (2, 10) else {}
+        options = {"use_explicit_typing": True} if TorchVersion(torch_tensorrt.__version__) < "2.10" else {}
         program = torch.export.export(stage, tuple(example))
         engine = torch_tensorrt.dynamo.compile(program, arg_inputs=list(example), min_block_size=1, **options)
         torch_tensorrt.save(engine, str(file), arg_inputs=list(example))

@@ -83,7 +83,9 @@ class Checkpoint:
 
     @cached_property
     def _sizes(self) -> NetworkConfig:
-        return NetworkConfig(**{key: value for key, value in self.card.config.items() if key in NetworkConfig.model_fields})
+        return NetworkConfig(
+            **{key: value for key, value in self.card.config.items() if key in NetworkConfig.model_fields}
+        )
 
     def size_for(self, width: int, height: int) -> tuple[int, int]:
         return self._sizes.size_for(width, height)

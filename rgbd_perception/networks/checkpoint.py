@@ -15,7 +15,6 @@ from rgbd_perception.networks.cards import METADATA_KEY, Card, Checkpoint, Netwo
 from rgbd_perception.networks.common import Network
 
 
-
 class Architecture(NamedTuple):
     build: Callable[..., Network]
     config_type: type[NetworkConfig]
@@ -40,6 +39,15 @@ def save_checkpoint(path: Path, network: nn.Module, card: Card) -> None:
     partial = path.with_suffix(".partial")
     partial.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
     partial.replace(path)
+
+
+def save_untrained(folder: Path, name: str, preset: str) -> Path:
+    """A checkpoint with random weights, for timing."""
+    architecture, path = ARCHITECTURES[name], folder / f"{name}.safetensors"
+    config = architecture.presets[preset]
+    card = Card.model_validate({"network": name, "preset": preset, "config": config.model_dump(mode="json")})
+    save_checkpoint(path, architecture.build(config), card)
+    return path
 
 
 def load_network(checkpoint: Checkpoint) -> Any:

@@ -100,11 +100,13 @@ class ConvNeXtCMFFM(Network):
         layers: dict[str, Any] = {"conv_mlp": True, "norm_layer": nn.BatchNorm2d, "act_layer": "relu"}
         self._layers = layers if config.foldable else {}
         color = ConvNeXt(depths=config.color_blocks, dims=widths, **self._layers)
-        color.head = nn.Identity()
+        del color.head
         if pretrained:
             # timm stores some MLPs as 1x1 convolutions and some as linear layers; only the shape differs.
             source = timm.create_model(config.backbone, pretrained=True).state_dict()
-            color.load_state_dict({name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()})
+            color.load_state_dict(
+                {name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()}
+            )
         depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths, **self._layers)
         patch = 4 // config.depth_stride
         depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS, widths[0], patch, patch)
@@ -125,7 +127,11 @@ class ConvNeXtCMFFM(Network):
     def _depth_block(self, channels: int) -> nn.Module:
         config = self.config
         return ConvNeXtBlock(
-            channels, kernel_size=config.depth_kernel, mlp_ratio=config.depth_mlp_ratio, ls_init_value=0.1, **self._layers
+            channels,
+            kernel_size=config.depth_kernel,
+            mlp_ratio=config.depth_mlp_ratio,
+            ls_init_value=0.1,
+            **self._layers,
         )
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:

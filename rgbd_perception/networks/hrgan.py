@@ -43,7 +43,10 @@ class ResidualBlock(nn.Module):
 def _gates(conv: nn.Conv2d, x: Tensor) -> list[Tensor]:
     """`conv(x)` in four parts. Splitting the weights costs nothing once compiled; splitting the result is a copy."""
     biases = (None,) * 4 if conv.bias is None else conv.bias.chunk(4)
-    return [F.conv2d(x, weight, bias, padding=conv.padding) for weight, bias in zip(conv.weight.chunk(4), biases, strict=True)]
+    return [
+        F.conv2d(x, weight, bias, padding=conv.padding)
+        for weight, bias in zip(conv.weight.chunk(4), biases, strict=True)
+    ]
 
 
 class ConvLSTM(nn.Module):

@@ -37,7 +37,9 @@ def to_tomatoes(predictions: np.ndarray, min_score: float, size: tuple[int, int]
     rectangles = np.column_stack([x1, y1, x2 - x1, y2 - y1])[eligible].tolist()
     winners = eligible[cv2.dnn.NMSBoxes(rectangles, scores[eligible].tolist(), 0, SAME_FRUIT_IOU)]
 
-    winner, voter = np.nonzero((x1[winners, None] < x2) & (x2[winners, None] > x1) & (y1[winners, None] < y2) & (y2[winners, None] > y1))
+    winner, voter = np.nonzero(
+        (x1[winners, None] < x2) & (x2[winners, None] > x1) & (y1[winners, None] < y2) & (y2[winners, None] > y1)
+    )
     own, areas = winners[winner], (x2 - x1) * (y2 - y1)
     widths, heights = (np.minimum(b[own], b[voter]) - np.maximum(a[own], a[voter]) for a, b in ((x1, x2), (y1, y2)))
     agrees = widths * heights * (1 + VOTE_IOU) >= VOTE_IOU * (areas[own] + areas[voter])

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgbd_perception.networks.boxes import make_priors
-from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY
 from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import (
     DEPTH_CHANNELS,
@@ -19,6 +18,7 @@ from rgbd_perception.networks.common import (
     conv_bn_relu,
     encode_depth,
 )
+from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY
 from rgbd_perception.results import TOMATO_CLASSES
 
 NO_FRUIT_LOGIT = -20.0

@@ -5,11 +5,14 @@ from __future__ import annotations
 import fcntl
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
+from contextlib import suppress
 from importlib import metadata, util
 from pathlib import Path
 
@@ -42,11 +45,25 @@ def prepare() -> None:
     if not any(name in os.environ for name in PROFILE_VARIABLES):
         fast_dds_2 = not on_wheels() and os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
         os.environ[PROFILE_VARIABLES[fast_dds_2]] = str(resource("config/fastdds.xml"))
+    _remove_dead_segments()
     for name, messages in yaml.safe_load(resource("config/messages/definitions.yaml").read_bytes()).items():
         if on_wheels():
             _generate_once(name, messages)
         elif not util.find_spec(name):
             raise PerceptionError(f"{name} is not installed: sudo apt install ros-$ROS_DISTRO-{name.replace('_', '-')}")
+
+
+def _remove_dead_segments() -> None:
+    """A killed process leaves its shared memory behind, and a few such would fill Docker's /dev/shm.
+
+    As in `fastdds shm clean`, a segment is dead if nobody holds the lock on its companion file.
+    """
+    for lock in Path("/dev/shm").glob("fast*_el"):
+        with suppress(OSError), lock.open("rb") as file:
+            if re.fullmatch(r"fast(dds|rtps)_[0-9a-f]{16}_el", lock.name) and time.time() - lock.stat().st_mtime > 2:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock.with_name(lock.name.removesuffix("_el")).unlink(missing_ok=True)
+                lock.unlink()
 
 
 def on_wheels() -> bool:

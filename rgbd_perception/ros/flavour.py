@@ -83,9 +83,9 @@ def make_unpack() -> decoding.Unpack:
     bridge = CvBridge()
 
     def unpack(message: Any) -> np.ndarray:
-        # cv_bridge shears padded rows, swaps bytes with a call that NumPy 2 lacks, and may not know YUY2.
+        # cv_bridge shears padded rows, swaps bytes with a call that NumPy 2 lacks, and may not know newer YUV names.
         packed = message.step == message.width * decoding.pixel_bytes(message)
-        plain = packed and not message.is_bigendian and message.encoding != "yuv422_yuy2"
+        plain = packed and not message.is_bigendian and message.encoding not in ("yuv422_yuy2", "uyvy", "yuyv")
         return bridge.imgmsg_to_cv2(message) if plain else decoding.unpack(message)
 
     return unpack

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.resources import resource
+from rgbd_perception.resources import resource, weights_path
 from rgbd_perception.settings import (
+    WEIGHTS_SETTINGS,
     KinectSettings,
     LaunchSettings,
     MountSettings,
@@ -24,6 +25,7 @@ from rgbd_perception.settings import (
     SimulatorSettings,
     TopicSettings,
 )
+from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.kinect import import_driver
 from rgbd_perception.sources.recordings import open_recording
 from rgbd_perception.yaml_files import read_yaml, validated
@@ -67,6 +69,8 @@ def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
     camera = {"kinect": "kinect", "sim": "sim", "topics": "mount"}.get(settings.source, "replay")
     if camera == "kinect":
         import_driver()
+        if settings.calibration:
+            read_kinect2_bridge(Path(settings.calibration).expanduser())
     if camera == "replay":
         open_recording(Path(settings.source).expanduser(), settings)
     common = ["--ros-args", "-r", f"__ns:={namespace}"]
@@ -92,8 +96,8 @@ def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
 
 
 def _check_weights(settings: LaunchSettings) -> None:
-    for path in filter(None, (settings.hrgan_weights, settings.segmenter_weights, settings.detector_weights)):
-        if not Path(path).expanduser().is_file():
+    for network, setting in WEIGHTS_SETTINGS.items():
+        if not (path := weights_path(getattr(settings, setting), network)).is_file():
             raise PerceptionError(f"weights file {path} does not exist")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from tf2_msgs.msg import TFMessage
 
-from rgbd_perception.ros.convert import to_transform
+from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.node import WorkerNode
 from rgbd_perception.settings import MountSettings
@@ -28,7 +28,7 @@ class MountNode(WorkerNode[S]):
             numbers = [float(word) for word in self.settings.mount_pose.split()]
             pose = np.eye(4)
             pose[:3, :3], pose[:3, 3] = Rotation.from_euler("xyz", numbers[3:]).as_matrix(), numbers[:3]
-            self.add_static(to_transform(pose, self.settings.mount_frame, BODY_FRAME))
+            self.add_static(convert.transform(pose, self.settings.mount_frame, BODY_FRAME))
 
     def add_static(self, transform: Any) -> None:
         """Only the last message is latched, so each one holds them all."""
@@ -39,4 +39,4 @@ class MountNode(WorkerNode[S]):
     def add_optical_frame(self, name: str) -> None:
         """REP 103: the body frame has x forward and z up, the optical frame z forward and y down."""
         pose = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
-        self.add_static(to_transform(pose, BODY_FRAME, name))
+        self.add_static(convert.transform(pose, BODY_FRAME, name))

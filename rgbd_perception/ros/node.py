@@ -84,7 +84,10 @@ class WorkerNode(Node, Generic[S]):
                 try:
                     work = thread.submit(node.work)
                     while not work.done():
-                        executor.spin_once(timeout_sec=0.1)
+                        try:
+                            executor.spin_once(timeout_sec=0.1)
+                        except Exception as error:  # Such as a message whose text is not UTF-8.
+                            node.get_logger().error(f"a message was dropped: {error!r}", throttle_duration_sec=5)
                     work.result()
                 finally:
                     node.stopping.set()

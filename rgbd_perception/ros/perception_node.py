@@ -12,19 +12,22 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.ros import flavour
 from rgbd_perception.ros.inputs import Inputs
 from rgbd_perception.ros.node import WorkerNode
 from rgbd_perception.ros.outputs import Outputs
 from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings
-from rgbd_perception.sources.assembly import assemble
+from rgbd_perception.sources.assembly import Assembler
+from rgbd_perception.sources.decoding import stamp_ns
 from rgbd_perception.targets.track import Tracker
 
 TF_WAIT_S = 0.15
 """A robot's pose at the image's stamp may be published after the image."""
 QUIET_START_S = 3.0
+STUCK_S = 1.5
+HOPELESS_ERRORS = 30
+"""After this many unforeseen errors in a row, as from a lost GPU, the node dies so that it is restarted."""
 
 
 class PerceptionNode(WorkerNode[PerceptionSettings]):
@@ -36,7 +39,10 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         )
         self._pipeline = Pipeline(self.settings)
         self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
-        self._unpack = flavour.make_unpack()
+        self._assemble = Assembler(
+            self._depth_pose, self.settings.color_topic, self.settings.depth_topic, flavour.make_unpack()
+        )
+        self._depth_needs_tf = False
         self._transforms = flavour.make_transforms(self) if self.settings.target_frame else None
         self._inputs, self._outputs = Inputs(self), Outputs(self)
         self._processed = self.create_publisher(Header, PROCESSED_TOPIC, 10)
@@ -47,6 +53,8 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         self._latencies_s: list[float] = []
         self._ready_at = self._reported_at = time.monotonic()
         self._tf_failed_at = 0.0
+        self._busy_since: float | None = None
+        self._errors_in_a_row = 0
         self.every(1.0, self._report)
 
     def _enable(self, request: Any, response: Any) -> Any:
@@ -60,31 +68,41 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         self._inputs.ready, self._ready_at = True, time.monotonic()
         while not self.stopping.is_set():
             if pair := self._inputs.take(timeout_s=0.1):
-                try:
-                    if self._enabled:
-                        self._fault = self._perceive(*pair)
-                except PerceptionError as error:
-                    self._fault = f"a frame was skipped: {error}"
+                if self._enabled:
+                    self._busy_since = time.monotonic()
+                    self._fault, self._busy_since = self._survive(*pair), None
                 self._processed.publish(pair[0].header)
+
+    def _survive(self, color: Any, depth: Any) -> str | None:
+        try:
+            fault = self._perceive(color, depth)
+        except PerceptionError as error:
+            return f"a frame was skipped: {error}"
+        except Exception as error:
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row >= HOPELESS_ERRORS:
+                raise
+            return f"a frame was skipped: {error!r}"
+        self._errors_in_a_row = 0
+        return fault
 
     def _perceive(self, color: Any, depth: Any) -> str | None:
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         info, depth_info = self._inputs.infos
-        frame, blindness = assemble(color, depth, info, depth_info, settings.color_topic, self._unpack)
+        frame, blindness = self._assemble(color, depth, info, depth_info)
         if depth is None:
             blindness = self._inputs.why_unpaired()
         elif info is None:
             blindness = self._inputs.why_uncalibrated()
-        elif self._transforms and not blindness:
+        elif settings.target_frame and not blindness:
             try:
-                frame = replace(frame, pose=self._pose_of(frame))
+                frame = replace(frame, pose=self._lookup(settings.target_frame, frame.frame_id, stamp_ns(color)))
             except PerceptionError as error:
                 frame, blindness = replace(frame, camera=None), str(error)
         result = self._pipeline.process(frame, self._tracker, clean=self._outputs.wants_clean)
 
-        assert frame.stamp_ns is not None
-        age_s = (self.get_clock().now().nanoseconds - frame.stamp_ns) / 1e9
+        age_s = (self.get_clock().now().nanoseconds - stamp_ns(color)) / 1e9
         fault = blindness and f"no 3D results: {blindness}"
         if abs(age_s) > settings.max_age and result.pick_targets is not None:
             result = replace(result, pick_targets=result.pick_targets[np.zeros(0, int)])
@@ -97,14 +115,21 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
             self._depth_coverage = frame.depth_coverage
         return fault
 
-    def _pose_of(self, frame: RgbdFrame) -> np.ndarray:
+    def _depth_pose(self, target: str, source: str, stamp: int) -> np.ndarray:
+        """A robot's TF is costly to follow, so without a target_frame that begins only when depth is unaligned."""
+        if self._transforms is None:
+            self._depth_needs_tf = True
+            raise PerceptionError("TF has not been read yet")
+        return self._lookup(target, source, stamp)
+
+    def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
         """While TF keeps failing, only one frame a second waits for it, so that 2D results keep their rate."""
-        assert self._transforms is not None and frame.stamp_ns is not None
+        assert self._transforms is not None
         start = time.monotonic()
         patient = start - self._tf_failed_at > 1
         while True:
             try:
-                pose = self._transforms.lookup(self.settings.target_frame, frame.frame_id, frame.stamp_ns)
+                pose = self._transforms.lookup(target, source, stamp)
             except PerceptionError:
                 if not patient:
                     raise
@@ -117,6 +142,8 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
                 return pose
 
     def _report(self) -> None:
+        if self._depth_needs_tf and self._transforms is None:
+            self._transforms = flavour.make_transforms(self)
         now, counts = time.monotonic(), self._inputs.counts
         seconds, self._reported_at = now - self._reported_at, now
         latencies_s, self._latencies_s = self._latencies_s, []
@@ -134,6 +161,8 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
             fault = "loading the networks"
         elif not self._enabled:
             fault = "paused by perception/enable"
+        elif now - (self._busy_since or now) > STUCK_S:
+            fault = "one frame is taking seconds: an engine is being built for its size, or the computer is overloaded"
         else:
             fault = self._inputs.no_color() or self._fault
         self.report(fault, figures, quiet=not self._inputs.ready or now - self._ready_at < QUIET_START_S)

@@ -11,8 +11,8 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
-from rgbd_perception.ros.camera_node import CameraNode, to_messages
-from rgbd_perception.ros.convert import to_time, to_transform
+from rgbd_perception.ros.camera_node import CameraNode
+from rgbd_perception.ros.convert import convert
 from rgbd_perception.settings import PROCESSED_TOPIC, ReplaySettings
 from rgbd_perception.sources.bag import BagSource
 from rgbd_perception.sources.decoding import stamp_ns
@@ -37,7 +37,7 @@ class ReplayNode(CameraNode[ReplaySettings]):
         self.create_subscription(Header, PROCESSED_TOPIC, self._on_processed, 10)
 
     def _on_processed(self, header: Header) -> None:
-        if header.stamp == to_time(self._awaited_ns):
+        if header.stamp == convert.time(self._awaited_ns):
             self._processed.set()
 
     def _perception_listens(self) -> bool:
@@ -71,14 +71,14 @@ class ReplayNode(CameraNode[ReplaySettings]):
         due, last_ns = time.monotonic(), None
         for number, frame in enumerate(recording, 1):
             stamp = number * SCENE_PERIOD_NS if frame.stamp_ns is None else frame.stamp_ns
-            messages = to_messages(frame)
+            messages = convert.camera_topics(frame)
             if self.settings.lockstep:
                 self._await_result()
             gap_s = 0 if last_ns is None else (stamp - last_ns) / 1e9 / self.settings.rate
             due, last_ns = max(due + gap_s, time.monotonic()), stamp
             if self.stopping.wait(due - time.monotonic()):
                 return
-            self._clock_publisher.publish(Clock(clock=to_time(stamp)))
+            self._clock_publisher.publish(Clock(clock=convert.time(stamp)))
             if self.settings.mount_frame:
                 self.add_optical_frame(frame.frame_id)
             self._forward(list(recorded.until(stamp)))
@@ -89,7 +89,7 @@ class ReplayNode(CameraNode[ReplaySettings]):
     def _forward(self, recorded: list[tuple[Any, bool]]) -> None:
         moving = []
         for link, static in recorded:
-            transform = to_transform(
+            transform = convert.transform(
                 to_matrix(link.transform), link.header.frame_id, link.child_frame_id, stamp_ns(link)
             )
             if static:

@@ -6,7 +6,8 @@ import itertools
 import time
 
 from rgbd_perception.frame import OPTICAL_FRAME
-from rgbd_perception.ros.camera_node import CameraNode, to_messages
+from rgbd_perception.ros.camera_node import CameraNode
+from rgbd_perception.ros.convert import convert
 from rgbd_perception.settings import SimulatorSettings
 from rgbd_perception.simulator.sequences import FRAME_RATE, panning_views
 
@@ -18,7 +19,8 @@ class SimNode(CameraNode[SimulatorSettings]):
 
     def work(self) -> None:
         sweep = [
-            to_messages(frame) for frame in panning_views(self.settings.scene, self.settings.seed, self.settings.size)
+            convert.camera_topics(frame)
+            for frame in panning_views(self.settings.scene, self.settings.seed, self.settings.size)
         ]
         for messages in itertools.cycle(sweep + sweep[-2:0:-1]):
             if self.stopping.wait(-time.monotonic() % (1 / FRAME_RATE)):

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.settings import TopicSettings
-from rgbd_perception.sources.assembly import assemble, camera_info_topic
+from rgbd_perception.sources.assembly import Assembler, camera_info_topic
+from rgbd_perception.sources.bag_files import BagFiles, storage_files
 from rgbd_perception.sources.decoding import DEPTH_ENCODINGS, encoding_of, stamp_ns
 from rgbd_perception.sources.pairing import COLOR, DEPTH, Pair, Synchronizer
 from rgbd_perception.sources.transforms import RecordedTransforms, TransformBuffer
 
-BAG_SUFFIXES = (".bag", ".db3", ".mcap")
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+CAMERA_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/CameraInfo")
 TF_TOPICS = ("/tf", "/tf_static")
 log = logging.getLogger(__name__)
 
 
 def is_bag(path: Path) -> bool:
-    return path.suffix in BAG_SUFFIXES or (path / "metadata.yaml").is_file()
+    return bool(storage_files(path)) or (path / "metadata.yaml").is_file()
 
 
 def _shared_start(first: str, second: str) -> int:
@@ -45,27 +44,16 @@ class BagSource:
     def __init__(self, path: Path, topics: TopicSettings, target_frame: str = "") -> None:
         self._path, self._target_frame = path, target_frame
         self._said: set[str] = set()
-        with self._open() as reader:
-            self._first: dict[str, Any] = {
-                c.topic: reader.deserialize(next(reader.messages([c]))[2], c.msgtype)
-                for c in reader.connections
-                if c.msgcount and c.msgtype in (*IMAGE_TYPES, "sensor_msgs/msg/CameraInfo")
-            }
-            self._choose_topics(topics)
-            self._count = reader.topics[self._color].msgcount
+        self._files = BagFiles(path)
+        cameras = (topic for topic, kind in self._files.types.items() if kind in CAMERA_TYPES)
+        self._first = dict(filter(None, (next(self._files.messages([topic]), None) for topic in cameras)))
+        self._choose_topics(topics)
+        stamps_ns = [stamp_ns(message) for _, message in itertools.islice(self._files.messages([self._color]), 6)]
+        period_ns = np.median(np.diff(stamps_ns)) if len(stamps_ns) > 1 else 0
+        self.rate = round(1e9 / period_ns, 1) if 1e6 < period_ns < 1e9 else None
 
     def __len__(self) -> int:
-        return self._count
-
-    @contextmanager
-    def _open(self) -> Iterator[AnyReader]:
-        try:
-            with AnyReader([self._path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-                yield reader
-        except PerceptionError:
-            raise
-        except Exception as error:  # Each storage format, compressor and decoder has errors of its own.
-            raise PerceptionError(f"bag {self._path} cannot be read: {error}") from error
+        return self._files.count(self._color)
 
     def _choose_topics(self, wanted: TopicSettings) -> None:
         encodings = {topic: encoding_of(m) for topic, m in self._first.items() if not hasattr(m, "roi")}
@@ -80,7 +68,9 @@ class BagSource:
             )
         frame_id = self._first[color].header.frame_id
         aligned = [topic for topic in depths if self._first[topic].header.frame_id == frame_id]
-        self._color, self._depth = color, self._choose("depth_topic", wanted.depth_topic, depths, aligned or depths[:1])
+        calibrated = [topic for topic in depths if camera_info_topic(topic) in infos]
+        self._color = color
+        self._depth = self._choose("depth_topic", wanted.depth_topic, depths, aligned or calibrated or depths[:1])
         self._info = self._choose("camera_info_topic", wanted.camera_info_topic, infos, self._infos_of(color, infos))
         self._depth_info = next(iter(self._infos_of(self._depth, infos)), None) if self._depth else None
 
@@ -113,20 +103,15 @@ class BagSource:
             self._said.add(text)
             log.warning("%s: %s", self._path, text)
 
-    def _messages(self, topics: tuple[str | None, ...]) -> Iterator[tuple[str, Any]]:
-        with self._open() as reader:
-            connections = [connection for connection in reader.connections if connection.topic in topics]
-            for connection, _, data in reader.messages(connections) if connections else ():
-                yield connection.topic, reader.deserialize(data, connection.msgtype)
-
     def transforms(self) -> Iterator[tuple[Any, bool]]:
         """Each TransformStamped in the order recorded, and whether it is static."""
-        for topic, message in self._messages(TF_TOPICS):
+        for topic, message in self._files.messages(TF_TOPICS):
             yield from ((transform, topic == "/tf_static") for transform in message.transforms)
 
     def _pairs(self, latest: dict[str | None, Any]) -> Iterator[Pair]:
         synchronizer = Synchronizer()
-        for topic, message in self._messages((self._color, self._depth, self._info, self._depth_info)):
+        topics = [topic for topic in (self._color, self._depth, self._info, self._depth_info) if topic]
+        for topic, message in self._files.messages(topics):
             if topic in (self._color, self._depth):
                 yield from synchronizer.add(COLOR if topic == self._color else DEPTH, message)
             else:
@@ -136,19 +121,22 @@ class BagSource:
     def __iter__(self) -> Iterator[RgbdFrame]:
         latest: dict[str | None, Any] = {topic: self._first[topic] for topic in (self._info, self._depth_info) if topic}
         recorded, buffer = RecordedTransforms(self.transforms()), TransformBuffer()
+
+        def lookup(target: str, source: str, stamp: int) -> np.ndarray:
+            for transform, static in recorded.until(stamp):
+                buffer.add(transform, static)
+            return buffer.lookup(target, source, stamp)
+
+        assemble = Assembler(lookup, self._color, self._depth or "")
         for number, (color, depth) in enumerate(self._pairs(latest)):
             try:
-                frame, blindness = assemble(
-                    color, depth, latest.get(self._info), latest.get(self._depth_info), self._color
-                )
+                frame, blindness = assemble(color, depth, latest.get(self._info), latest.get(self._depth_info))
             except PerceptionError as error:
                 log.warning("%s: frame %d is skipped: %s", self._path, number, error)
                 continue
             if self._target_frame and not blindness:
-                for transform, static in recorded.until(stamp_ns(color)):
-                    buffer.add(transform, static)
                 try:
-                    frame = replace(frame, pose=buffer.lookup(self._target_frame, frame.frame_id, stamp_ns(color)))
+                    frame = replace(frame, pose=lookup(self._target_frame, frame.frame_id, stamp_ns(color)))
                 except PerceptionError as error:
                     frame, blindness = replace(frame, camera=None), str(error)
             if blindness:

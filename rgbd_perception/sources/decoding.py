@@ -11,9 +11,11 @@ import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import Camera, from_millimetres
-from rgbd_perception.sources.image_files import decode_image
+from rgbd_perception.sources.image_files import check_size, decode_image
+from rgbd_perception.sources.rvl import decode_rvl
 
-MAX_PIXELS = 4096 * 4096
+MAX_SIDE = 4096
+"""A message may hold as many pixels as a square of this side."""
 # Encoding: channels, and OpenCV's conversion to RGB.
 COLOR_ENCODINGS = {
     "rgb8": (3, None),
@@ -23,6 +25,8 @@ COLOR_ENCODINGS = {
     "mono8": (1, cv2.COLOR_GRAY2RGB),
     "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
     "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
 }
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 
@@ -52,11 +56,10 @@ def pixel_bytes(message: Any) -> int:
 
 def _check(message: Any) -> None:
     size = f"{message.width}x{message.height}"
-    if not 0 < message.width * message.height <= MAX_PIXELS:
-        raise PerceptionError(f"an image of {size} is outside the limit of 1 to {MAX_PIXELS} pixels")
+    check_size(message.width, message.height, MAX_SIDE, "an image")
     if message.step < message.width * pixel_bytes(message) or len(message.data) < message.step * message.height:
         raise PerceptionError(f"a {size} {message.encoding} image has too few bytes for its size and step")
-    if message.encoding.startswith("yuv") and message.width % 2:
+    if COLOR_ENCODINGS.get(message.encoding, (1,))[0] == 2 and message.width % 2:
         raise PerceptionError(f"a {message.encoding} image cannot have the odd width {message.width}")
 
 
@@ -70,7 +73,8 @@ def unpack(message: Any) -> np.ndarray:
 def decode_color(message: Any, unpack: Unpack = unpack) -> np.ndarray:
     if hasattr(message, "format"):
         # image_transport names the payload's channel order last. Without that it is OpenCV's own.
-        pixels = decode_image(message.data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, "a compressed image")
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = decode_image(bytes(message.data), flags, "a compressed image", MAX_SIDE)
         return pixels if message.format.strip().endswith("compressed rgb8") else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
     if message.encoding not in COLOR_ENCODINGS:
         raise PerceptionError(f"colour encoding '{message.encoding}' is not one of {', '.join(COLOR_ENCODINGS)}")
@@ -92,10 +96,17 @@ def decode_depth(message: Any, unpack: Unpack = unpack) -> np.ndarray:
 
 
 def _decompress_depth(message: Any) -> np.ndarray:
-    if message.format.strip().endswith("rvl"):
-        raise PerceptionError("compressedDepth in the rvl format is not supported: set the publisher's format to png")
     data, has_header = bytes(message.data), "compressedDepth" in message.format
-    pixels = decode_image(data[12:] if has_header else data, cv2.IMREAD_UNCHANGED, "a compressed depth image")
+    if message.format.strip().endswith("rvl"):
+        try:
+            width, height = struct.unpack_from("<II", data, 12)
+            check_size(width, height, MAX_SIDE, "a compressed depth image")
+            pixels = decode_rvl(data[20:], width * height).reshape(height, width)
+        except (ValueError, struct.error) as error:
+            raise PerceptionError(f"a compressed depth image is damaged: {error}") from None
+    else:
+        payload = data[12:] if has_header else data
+        pixels = decode_image(payload, cv2.IMREAD_UNCHANGED, "a compressed depth image", MAX_SIDE)
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
         raise PerceptionError(f"depth in the format '{message.format}' does not hold one 16-bit channel")
     if has_header and encoding_of(message) == "32FC1":  # Stored as inverse depth.

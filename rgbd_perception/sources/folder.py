@@ -20,6 +20,7 @@ class FolderSource:
 
     is_sequence = False
     length_is_exact = True
+    rate = None
 
     def __init__(self, path: Path) -> None:
         self._root = path if (path / "color").is_dir() else None

@@ -5,21 +5,32 @@ from __future__ import annotations
 import importlib
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import Camera, RgbdFrame, from_millimetres, resize_color, resize_nearest
+from rgbd_perception.settings import KinectSettings
+from rgbd_perception.sources.calibration import KINECT_COLOR_SIZE as COLOR_SIZE
+from rgbd_perception.sources.calibration import KINECT_DEPTH_SIZE as DEPTH_SIZE
+from rgbd_perception.sources.calibration import read_kinect2_bridge
+from rgbd_perception.sources.registration import register
 
 PIPELINES = ("CudaPacketPipeline", "OpenCLPacketPipeline", "OpenGLPacketPipeline", "CpuPacketPipeline")
-COLOR_SIZE, DEPTH_SIZE = (1920, 1080), (512, 424)
 TICK_NS = 125_000
 MAX_SKEW_TICKS = 200
 """25 ms. The listener hands over the newest colour and depth without comparing their times."""
-SILENT_S = 2.0
+DIM_PERIOD_TICKS = 400
+"""Colour comes every 267 ticks, and every 533 in dim light."""
+SILENT_S = 1.5
+FIRST_FRAME_S = 5.0
 CLOCK_DRIFT = 1e-4
+
+
+class NotConnectedError(PerceptionError):
+    """The device is not there, so nothing was tried on it."""
 
 
 def import_driver() -> Any:
@@ -32,10 +43,15 @@ def import_driver() -> Any:
         ) from None
 
 
+def built_pipelines() -> list[str]:
+    """The depth pipelines that the driver was built with, fastest first."""
+    return [name for name in PIPELINES if hasattr(import_driver(), name)]
+
+
 def connected_serials(context: Any) -> list[str]:
     serials = [context.getDeviceSerialNumber(index).decode() for index in range(context.enumerateDevices())]
     if not serials:
-        raise PerceptionError("no Kinect V2 is connected: check its power, its USB 3 port and the udev rule")
+        raise NotConnectedError("no Kinect V2 is connected: check its power, its USB 3 port and the udev rule")
     return serials
 
 
@@ -56,10 +72,22 @@ class DeviceClock:
         return stamp
 
 
+class Capture(NamedTuple):
+    frame: RgbdFrame | None
+    """None if colour and depth were not taken together."""
+    serial: str
+    dim: bool
+
+
 class Kinect:
     """An open, running device. Gives unmirrored colour with depth aligned to it."""
 
-    def __init__(self, serial: str, size: tuple[int, int]) -> None:
+    def __init__(self, settings: KinectSettings, pipeline: str) -> None:
+        serial, size = settings.serial, settings.size
+        self._calibration = (
+            read_kinect2_bridge(Path(settings.calibration).expanduser()) if settings.calibration else None
+        )
+        self._last_color: tuple[int, int] | None = None
         driver = import_driver()
         driver.setGlobalLogger(driver.createConsoleLogger(driver.LoggerLevel.Error))
         self._size, self._clock = size, DeviceClock()
@@ -68,27 +96,30 @@ class Kinect:
         # A failed open raises nothing and crashes the next call, so only a listed device is ever opened.
         found = connected_serials(self._context)
         if serial and serial not in found:
-            raise PerceptionError(f"no Kinect V2 has the serial {serial}; connected: {', '.join(found)}")
+            raise NotConnectedError(f"no Kinect V2 has the serial {serial}; connected: {', '.join(found)}")
         self.serial = serial or found[0]
-        self.pipeline = next(name for name in PIPELINES if hasattr(driver, name))
-        self._device = self._context.openDevice(self.serial.encode(), pipeline=getattr(driver, self.pipeline)())
+        self._device = self._context.openDevice(self.serial.encode(), pipeline=getattr(driver, pipeline)())
         self._listener = driver.SyncMultiFrameListener(driver.FrameType.Color | driver.FrameType.Depth)
         self._device.setColorFrameListener(self._listener)
         self._device.setIrAndDepthFrameListener(self._listener)
         self._device.start()
 
         lens = self._device.getColorCameraParams()  # Read from the device during start.
+        if not lens.fx > 0:  # The binding hides that the start failed.
+            self.close()
+            raise PerceptionError(f"Kinect V2 {self.serial} did not start: is another program using it?")
         self._registration = driver.Registration(self._device.getIrCameraParams(), lens)
         self._camera = Camera(*COLOR_SIZE, lens.fx, lens.fy, COLOR_SIZE[0] - 1 - lens.cx, lens.cy).resized(*size)
+        if self._calibration:
+            self._camera = self._calibration.color.resized(*size)
         self._scratch = driver.Frame(*DEPTH_SIZE, 4), driver.Frame(*DEPTH_SIZE, 4)
         self._aligned = driver.Frame(COLOR_SIZE[0], COLOR_SIZE[1] + 2, 4)
         # Jetson's JPEG decoder gives RGBX and all others BGRX. The binding hides a frame's format.
         self._to_rgb = cv2.COLOR_RGBA2RGB if _decodes_on_tegra() else cv2.COLOR_BGRA2RGB
 
-    def read(self) -> RgbdFrame | None:
-        """The next frame, or None if its colour and depth were not taken together."""
+    def read(self) -> Capture:
         # A default build of libfreenect2 ignores the timeout of its wait, and would hang for ever after an unplug.
-        deadline = time.monotonic() + SILENT_S
+        deadline = time.monotonic() + (SILENT_S if self._last_color else FIRST_FRAME_S)
         while not self._listener.hasNewFrame():
             if time.monotonic() > deadline:
                 raise PerceptionError(f"Kinect V2 {self.serial} stopped sending frames: is it unplugged?")
@@ -97,14 +128,23 @@ class Kinect:
         try:
             color, depth = frames["color"], frames["depth"]
             stamp_ns = self._clock.stamp_ns(color.timestamp, time.time_ns())
+            ticks, number = self._last_color or (color.timestamp, color.sequence)
+            dim = (color.timestamp - ticks) % 2**32 > DIM_PERIOD_TICKS * ((color.sequence - number) % 2**32)
+            self._last_color = color.timestamp, color.sequence
             if (color.timestamp - depth.timestamp + MAX_SKEW_TICKS) % 2**32 > 2 * MAX_SKEW_TICKS:
-                return None
-            self._registration.apply(color, depth, *self._scratch, bigdepth=self._aligned)
-            rgb = cv2.cvtColor(resize_color(color.asarray(), self._size), self._to_rgb)
+                return Capture(None, self.serial, dim)
+            rgb = cv2.flip(cv2.cvtColor(resize_color(color.asarray(), self._size), self._to_rgb), 1)
+            return Capture(RgbdFrame(rgb, self._aligned_m(color, depth), self._camera, stamp_ns), self.serial, dim)
         finally:
             self._listener.release(frames)
-        depth_mm = resize_nearest(self._aligned.asarray(np.float32)[1:-1], self._size)
-        return RgbdFrame(cv2.flip(rgb, 1), from_millimetres(cv2.flip(depth_mm, 1)), self._camera, stamp_ns)
+
+    def _aligned_m(self, color: Any, depth: Any) -> np.ndarray:
+        if calibration := self._calibration:
+            raw_m = from_millimetres(cv2.flip(depth.asarray(), 1))
+            raw_m[raw_m > 0] += calibration.depth_shift_m
+            return register(raw_m, calibration.depth, self._camera, calibration.pose)
+        self._registration.apply(color, depth, *self._scratch, bigdepth=self._aligned)
+        return from_millimetres(cv2.flip(resize_nearest(self._aligned.asarray(np.float32)[1:-1], self._size), 1))
 
     def close(self) -> None:
         self._device.stop()

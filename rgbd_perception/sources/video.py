@@ -20,6 +20,7 @@ class VideoSource:
         self._path = str(path.resolve())
         capture = cv2.VideoCapture(self._path)
         self._count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        self.rate = capture.get(cv2.CAP_PROP_FPS) if 0 < capture.get(cv2.CAP_PROP_FPS) < 1000 else None
         if not capture.grab():
             raise PerceptionError(f"{path} is not a bag, photo or video that can be read")
 

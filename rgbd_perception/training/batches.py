@@ -43,7 +43,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def check(self) -> None:
         """Reads every image once, so that bad files are named now and not hours into the run."""
-        faults, size = [], 0
+        faults: list[str] = []
+        size = 0
         for dataset in self.datasets:
             for index in range(len(dataset)):
                 try:

@@ -19,7 +19,7 @@ SURELY_HIDDEN, SURELY_CLEAR = 1.25 * OCCLUDED_ABOVE, 0.08
 
 
 def _windows(sample: Sample) -> list[tuple[slice, slice]]:
-    boxes = [] if sample.fruit is None else sample.fruit.boxes_xyxy
+    boxes = np.empty((0, 4)) if sample.fruit is None else sample.fruit.boxes_xyxy
     return [np.s_[int(y1) : int(np.ceil(y2)), int(x1) : int(np.ceil(x2))] for x1, y1, x2, y2 in boxes]
 
 
@@ -31,7 +31,9 @@ def with_depth(rng: np.random.Generator, sample: Sample) -> Sample:
     focal_px = np.median(sides) * range_m / FRUIT_M if sides else 540.0
     cell_px = focal_px * rng.uniform(0.03, 0.12)
     light = cv2.GaussianBlur(frame.color.max(axis=2), (0, 0), 2) / np.float32(255)
-    layers = 0.07 * np.round(smooth_noise(rng, frame.size, cell_px)) + 0.015 * smooth_noise(rng, frame.size, cell_px / 2)
+    layers = 0.07 * np.round(smooth_noise(rng, frame.size, cell_px)) + 0.015 * smooth_noise(
+        rng, frame.size, cell_px / 2
+    )
     depth_m = (range_m + layers + rng.uniform(0.05, 0.5) * (0.7 - light)).clip(0.5).astype(np.float32)
     for row, (window, side) in enumerate(zip(windows, sides, strict=True) if sample.owners is not None else ()):
         assert sample.owners is not None
@@ -65,7 +67,12 @@ def _foliage(rng: np.random.Generator, sample: Sample, side: int) -> np.ndarray 
         window = np.s_[top : top + cut, left : left + cut]
         (red, green, blue), spread = (each.ravel() for each in cv2.meanStdDev(color[window]))
         leafiness = green - max(red, blue) - spread[1]
-        if green > 1.08 * red and green > 1.2 * blue and not sample.owners[window].any() and (best is None or leafiness > best[0]):
+        if (
+            green > 1.08 * red
+            and green > 1.2 * blue
+            and not sample.owners[window].any()
+            and (best is None or leafiness > best[0])
+        ):
             best = leafiness, window
     return best and cv2.resize(color[best[1]], (side, side))
 
@@ -98,8 +105,14 @@ def with_foliage(rng: np.random.Generator, sample: Sample, share: float) -> Samp
     boxes, occluded, ignored = fruit.boxes_xyxy.copy(), fruit.occluded.copy(), fruit.ignored.copy()
     for row, window in enumerate(_windows(sample)):
         skin = owners[window] == row + 1
-        if hidden := np.count_nonzero(skin & covered[window]) / max(np.count_nonzero(skin), 1):
-            occluded[row] = 1 if hidden > SURELY_HIDDEN or occluded[row] == 1 else np.nan if hidden > SURELY_CLEAR else occluded[row]
+        if hidden := (skin & covered[window]).sum() / max(skin.sum(), 1):
+            occluded[row] = (
+                1
+                if hidden > SURELY_HIDDEN or occluded[row] == 1
+                else np.nan
+                if hidden > SURELY_CLEAR
+                else occluded[row]
+            )
             ignored[row] |= hidden > TOO_HIDDEN - 0.1
             if not ignored[row]:
                 x, y, width, height = cv2.boundingRect((skin & ~covered[window]).view(np.uint8))
@@ -126,7 +139,11 @@ def with_glare(rng: np.random.Generator, sample: Sample, share: float) -> Sample
         if rng.uniform() < share:
             offset = (place - complex(*rng.uniform(-0.45, 0.45, 2))) * np.exp(1j * rng.uniform(0, np.pi))
             spread = rng.uniform(0.08, 0.4, 2)
-            gleam = rng.uniform(0.2, 0.9) * skin * np.exp(-((offset.real / spread[0]) ** 2) - (offset.imag / spread[1]) ** 2)
+            gleam = (
+                rng.uniform(0.2, 0.9)
+                * skin
+                * np.exp(-((offset.real / spread[0]) ** 2) - (offset.imag / spread[1]) ** 2)
+            )
             color[window] = cv2.convertScaleAbs(np.sqrt((color[window] / 255) ** 2 + gleam[..., None]), alpha=255)
     return replace(sample, frame=replace(sample.frame, color=color))
 

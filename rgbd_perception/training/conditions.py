@@ -37,7 +37,9 @@ class Conditions:
             whole = sample.fruit.occluded == 0
             sample = compositing.with_foliage(rng, sample, share=0.8)
             assert sample.fruit is not None
-            sample = replace(sample, fruit=replace(sample.fruit, occluded=np.where(whole, sample.fruit.occluded, np.nan)))
+            sample = replace(
+                sample, fruit=replace(sample.fruit, occluded=np.where(whole, sample.fruit.occluded, np.nan))
+            )
         if self.missing_depth and (depth_m := sample.frame.depth_m) is not None:
             sample = replace(sample, frame=replace(sample.frame, depth_m=with_holes(rng, depth_m, self.missing_depth)))
         return sample

@@ -91,7 +91,9 @@ class Dataset:
             np.array([box.occluded for box in boxes], float),
             np.array([box.ignored for box in boxes], bool),
         )
-        owners = None if frame.depth_m is not None else draw_outlines(boxes, range(1, len(boxes) + 1), frame.size, np.uint16)
+        owners = (
+            None if frame.depth_m is not None else draw_outlines(boxes, range(1, len(boxes) + 1), frame.size, np.uint16)
+        )
         return Sample(frame, fruit, clean=_same_size(twin, read_color(twin), frame) if twin else None, owners=owners)
 
     def _frame(self, photo: Path, labels: Labels) -> RgbdFrame:

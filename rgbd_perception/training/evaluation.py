@@ -82,7 +82,9 @@ def evaluate_detector(job: Evaluation) -> Scores:
             figures["mAP50, six classes"] = figure(six.ravel())
     at_threshold, confusion = _at_threshold(reported)
     precision_recall = Curves("recall", "precision", {name: (RECALLS, line) for name, line in lines.items()})
-    return Scores(figures | at_threshold, {"precision_recall": precision_recall, "confusion": confusion, "worst": worst})
+    return Scores(
+        figures | at_threshold, {"precision_recall": precision_recall, "confusion": confusion, "worst": worst}
+    )
 
 
 def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, float | None], Confusion]:
@@ -131,7 +133,10 @@ def evaluate_segmenter(job: Evaluation) -> Scores:
     figures = {f"IoU, {name}": figure([iou]) for name, iou in zip(classes, ious, strict=True)}
     figures["mIoU"] = figure(ious)
     if tuple(classes) == RICE_CLASSES:
-        figures |= {"mIoU": figure([ious.mean()]), "pixels called spike or straw": float(counts[:, 1:].sum() / counts.sum())}
+        figures |= {
+            "mIoU": figure([ious.mean()]),
+            "pixels called spike or straw": float(counts[:, 1:].sum() / counts.sum()),
+        }
     present = np.flatnonzero(counts.any(axis=1) & ~dataset.allowed.all(axis=1))
     names = [" or ".join(np.compress(dataset.allowed[row], classes)) for row in present]
     return Scores(figures, {"confusion": Confusion(names, classes, counts[present]), "worst": worst})

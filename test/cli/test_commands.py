@@ -1,14 +1,21 @@
 import json
+import signal
 import subprocess
 import sys
+import time
 
 import cv2
 import numpy as np
 import pytest
-from helpers import command, read_lines
+from helpers import command, read_labels, read_lines
+from rosbags.highlevel import AnyReader
 
 from rgbd_perception.report.simulated import write_frame_folder
-from rgbd_perception.sources.image_files import read_color, read_labels, write_image
+from rgbd_perception.settings import TopicSettings
+from rgbd_perception.sources.image_files import read_color, write_image
+from rgbd_perception.sources.recordings import open_recording
+from rgbd_perception.training.dataset import Dataset
+from rgbd_perception.training.recipe import DataSource
 
 QUICK = ("--engine", "torch")
 
@@ -38,7 +45,7 @@ def test_run_writes_the_documented_files(folder, tmp_path):
     assert lines[0]["tomatoes"][0]["id"] in [tomato["id"] for tomato in lines[4]["tomatoes"]]
     assert read_labels(tmp_path / "a/masks/000004.png").shape == (540, 960)
     assert not np.array_equal(*(read_color(tmp_path / "a" / kind / "000004.png") for kind in ("clean", "overlay")))
-    assert "<td>mature" in (tmp_path / "a/report.html").read_text()
+    assert "</svg>mature<td>" in (tmp_path / "a/report.html").read_text()
 
     assert command("run", tmp_path / "a/overlay.mp4", "--out", tmp_path / "b", "--crops", "rice", *QUICK) == 0
     stamps_ms = [line["stamp_ns"] / 1e6 for line in read_lines(tmp_path / "b/detections.jsonl")]
@@ -51,6 +58,52 @@ def test_a_photo_gives_boxes_with_nulls_and_its_name_stays_text(shots, tmp_path)
     (line,) = read_lines(tmp_path / "out/detections.jsonl")
     assert {(t["id"], t["position_m"], t["diameter_m"]) for t in line["tomatoes"]} == {(None, None, None)}
     assert "&lt;b&gt;row 1" in (tmp_path / "out/report.html").read_text()
+
+
+def test_run_is_deterministic_and_writes_an_mcap_of_the_result_topics(bag, tmp_path):
+    for name in "ab":
+        assert command("run", bag, "--out", tmp_path / name, "--save", "mcap", "--target-frame", "world") == 0
+    for file in ("detections.jsonl", "masks/000009.png", "results/results.mcap"):
+        assert (tmp_path / "a" / file).read_bytes() == (tmp_path / "b" / file).read_bytes()
+    with AnyReader([tmp_path / "a/results/results.mcap"]) as reader:
+        last = {c.topic: reader.deserialize(data, c.msgtype) for c, _, data in reader.messages()}
+    assert {"/tf", "/camera/color/image_raw/compressed", "/rice_mask", "/perception/markers"} <= set(last)
+    located = [t for t in read_lines(tmp_path / "a/detections.jsonl")[-1]["tomatoes"] if t["position_m"]]
+    for tomato, fruit in zip(located, last["/tomato_detections"].detections, strict=True):
+        assert (fruit.id, fruit.header.frame_id, fruit.bbox.center.orientation.w) == (tomato["id"], "world", 1)
+        assert fruit.bbox.center.position.z == pytest.approx(tomato["position_m"][2], abs=1e-4)
+
+
+def test_prelabels_say_what_they_are_and_can_be_trained_on(folder, tmp_path):
+    assert command("run", folder, "--out", tmp_path, "--save", "coco") == 0
+    path = tmp_path / "coco/annotations/instances_default.json"
+    assert "Model-labelled" in json.loads(path.read_text())["info"]["description"]
+    sample = Dataset(DataSource(path=path, depth=tmp_path / "coco/depth"), "fruit")[4]
+    tomatoes = read_lines(tmp_path / "detections.jsonl")[4]["tomatoes"]
+    np.testing.assert_allclose(sample.fruit.boxes_xyxy, [t["box_xyxy"] for t in tomatoes], atol=0.01)
+    assert sample.fruit.occluded.tolist() == [t["occluded"] for t in tomatoes]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_what_it_finished(folder, tmp_path, number):
+    (tmp_path / "in").mkdir()
+    for index in range(400):
+        (tmp_path / f"in/{index:03d}.png").symlink_to(folder / "color/000000.png")
+    out, lines = tmp_path / "out", tmp_path / "out/detections.jsonl"
+    arguments = ["run", tmp_path / "in", "--out", out, "--save", "video,report,mcap,coco"]
+    with subprocess.Popen([sys.executable, "-m", "rgbd_perception", *arguments], stderr=subprocess.PIPE) as run:
+        while not lines.exists() or lines.read_text().count("\n") < 2:
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.send_signal(number)
+        assert b"Traceback" not in run.communicate()[1]
+    done = len(read_lines(lines))
+    assert run.returncode and 2 <= done < 400
+    assert len(list(out.glob("masks/*"))) == done
+    assert len(open_recording(out / "overlay.mp4", TopicSettings())) == done
+    assert len(open_recording(out / "results", TopicSettings())) == done
+    assert len(json.loads((out / "coco/annotations/instances_default.json").read_text())["images"]) == done
+    assert f"{done} frames" in (out / "report.html").read_text()
 
 
 def test_one_bad_photo_costs_only_itself(tmp_path, caplog, capsys):
@@ -112,7 +165,7 @@ def test_evaluate(what, figure, least, most, folder, tmp_path):
 
 
 def test_bench_times_every_stage(capsys):
-    assert command("bench", "--frames", 1, "--size", "192x108", *QUICK) == 0
+    assert command("bench", "--frames", 1, "--rounds", 1, "--size", "192x108", *QUICK) == 0
     assert {"highlights", "segment", "detect", "targets", "total"} <= set(capsys.readouterr().out.split())
 
 

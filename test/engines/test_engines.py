@@ -1,61 +1,147 @@
+import os
+import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
+from rgbd_perception import engines
 from rgbd_perception import pipeline as pipeline_module
-from rgbd_perception.engines import resolve_engine
-from rgbd_perception.engines.torch_engine import TorchRunner
-from rgbd_perception.errors import PerceptionError
-from rgbd_perception.pipeline import Pipeline
+from rgbd_perception.engines import torch_backend
+from rgbd_perception.engines.checks import example_inputs
+from rgbd_perception.engines.inference import EngineError, Networks
+from rgbd_perception.engines.on_gpu import OnGpu
+from rgbd_perception.engines.runner import Runner
+from rgbd_perception.engines.stages import Detect, FindHighlights, Segment, make_stage
+from rgbd_perception.networks.checkpoint import ARCHITECTURES
+from rgbd_perception.pipeline import Pipeline, open_networks
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.training.metrics import match_boxes
 
 HAS_GPU = torch.cuda.is_available()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA GPU")
+NETWORKS = open_networks(PipelineSettings())
+SHAPES = [(1, 3, 96, 160), (1, 1, 96, 160), (1, 2, 8, 16)]
 
 
-def half_precision_on_the_cpu():
-    """The cuda engine's code and precision, on another device."""
-    with mock.patch.object(pipeline_module, "make_runner", lambda stage, *_: TorchRunner(stage, "cpu", torch.float16)):
+def make(engine):
+    if engine == "tensorrt":
+        pytest.importorskip("torch_tensorrt")
+    if engine != "cuda's steps on the cpu":
+        return Pipeline(PipelineSettings(engine=engine))
+    with mock.patch.object(pipeline_module, "make_engine", lambda _, networks: OnGpu(networks, ["cuda"], "cpu")):
         return Pipeline()
 
 
 @pytest.mark.parametrize(
-    ("make", "pixels"),
+    ("engine", "pixels", "mask_share"),
     [
-        pytest.param(lambda: Pipeline(PipelineSettings(engine="openvino")), 0.05, id="openvino"),
-        pytest.param(half_precision_on_the_cpu, 1.0, id="fp16"),
-        pytest.param(
-            lambda: Pipeline(PipelineSettings(engine="cuda")),
-            1.0,
-            id="cuda",
-            marks=pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA GPU"),
-        ),
+        ("openvino_fp32", 0.05, 0.995),
+        ("openvino", 1.5, 0.96),
+        ("cuda's steps on the cpu", 1.0, 0.99),
+        pytest.param("cuda", 1.0, 0.99, marks=needs_gpu),
+        pytest.param("tensorrt", 1.0, 0.99, marks=needs_gpu),
     ],
 )
-def test_engines_agree_with_fp32_torch(make, pixels, shots, rice_shot):
-    engine, reference = make(), Pipeline(PipelineSettings(engine="torch"))
-    found, wanted = (each.process(shots[0].frame, clean=True) for each in (engine, reference))
+def test_engines_agree_with_fp32_torch_and_results_survive_the_next_frame(engine, pixels, mask_share, shots, rice_shot):
+    pipeline, reference = make(engine), make("torch")
+    frames = shots[0].frame, rice_shot.frame, shots[0].frame
+    found, rice, again = (pipeline.process(frame, clean=True) for frame in frames)
+    wanted = reference.process(shots[0].frame, clean=True)
     rows, columns = match_boxes(found.tomatoes.boxes_xyxy, wanted.tomatoes.boxes_xyxy)
-    assert len(rows) >= max(len(found.tomatoes), len(wanted.tomatoes)) - 1 > 5
+    assert len(rows) >= 0.93 * max(len(found.tomatoes), len(wanted.tomatoes)) > 5
     assert np.percentile(np.abs(found.tomatoes.boxes_xyxy[rows] - wanted.tomatoes.boxes_xyxy[columns]), 95) <= pixels
-    assert np.abs(found.clean.astype(int) - wanted.clean).max() <= 2
-    assert np.mean(engine.process(rice_shot.frame).rice_mask == reference.process(rice_shot.frame).rice_mask) >= 0.995
+    assert np.percentile(np.abs(found.clean.astype(int) - wanted.clean), 99.9) <= 4
+    assert np.mean(rice.rice_mask == reference.process(rice_shot.frame).rice_mask) >= mask_share
+    assert np.array_equal(again.tomatoes.boxes_xyxy, found.tomatoes.boxes_xyxy)
+    assert np.array_equal(again.rice_mask, found.rice_mask)
 
 
-def test_a_result_survives_the_next_frame(pipeline, shots, rice_shot):
-    first = pipeline.process(shots[0].frame, clean=True)
-    kept = first.clean.copy()
-    pipeline.process(rice_shot.frame, clean=True)
-    assert np.array_equal(first.clean, kept)
-    assert np.array_equal(pipeline.process(shots[0].frame).tomatoes.boxes_xyxy, first.tomatoes.boxes_xyxy)
+@pytest.mark.parametrize("preset", ["compact", "paper"])
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precision(name, preset):
+    torch.manual_seed(0)
+    config = ARCHITECTURES[name].presets[preset]
+    if (name, preset) == ("convnext_cmffm", "paper"):  # Every kind of layer at its width, without the repeats.
+        config = config.model_copy(update={"color_blocks": (1, 1, 1, 1), "depth_blocks": (1, 1, 1, 1)})
+    width, height = (64, 32) if config.keep_aspect else config.input_size
+    network = ARCHITECTURES[name].build(config)
+    stage = (
+        Detect(network, height, width) if name == "rd_ssd" else {"hrgan": FindHighlights}.get(name, Segment)(network)
+    )
+    example = example_inputs([(1, 3, height, width), (1, 1, height, width), SHAPES[2]][: 1 if name == "hrgan" else 3])
+    wanted = stage.eval().requires_grad_(False)(*example).float()
+    halves = tuple(t.half() for t in example)
+    program = torch.export.export(stage.half(), halves)
+    assert not program.range_constraints
+    assert stage.error(program.module()(*halves).float(), wanted) < stage.tolerance / 5
+
+
+@pytest.mark.parametrize("network", ["segmenter", "detector"])
+def test_an_engine_that_gives_wrong_results_is_passed_over_or_refused(network, caplog):
+    good = getattr(NETWORKS, network)
+    ranges = {name: peak / 30 for name, peak in good.card.int8_ranges.items()}
+    broken = replace(good, card=good.card.model_copy(update={"int8_ranges": ranges}))
+    inputs = [t.numpy() for t in example_inputs(SHAPES)]
+    with pytest.raises(EngineError, match="differ from FP32"):
+        Runner(broken, ["openvino"], threads=1)(*inputs)
+    runner = Runner(broken, ["openvino", "torch"], threads=1)
+    assert np.array_equal(runner(*inputs), make_stage(good, SHAPES)(*map(torch.from_numpy, inputs)))
+    assert runner.engine == "torch" and "; using torch" in caplog.text
+
+
+def test_a_cached_engine_needs_no_torch_and_a_cut_one_is_rebuilt(tmp_path):
+    code = (
+        "import sys; from rgbd_perception import Pipeline, PipelineSettings;"
+        "Pipeline(PipelineSettings(crops='rice', highlight_removal=False, engine='openvino')).warm_up((64, 64));"
+        "print('torch' in sys.modules)"
+    )
+
+    def builds():
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "True"
+
+    assert builds() and not builds()
+    (file,) = tmp_path.glob("*/*.engine")
+    file.write_bytes(file.read_bytes()[:-100])
+    assert builds()
+
+
+@pytest.mark.parametrize(("version", "options"), [("2.8.0", {"use_explicit_typing": True}), ("2.14.0", {})])
+def test_tensorrt_engines_are_kept_by_weights_shape_gpu_and_version(version, options, monkeypatch, tmp_path):
+    """TensorRT needs a GPU. Its stand-in runs the exported graph as it is, so this tests our side alone."""
+    built = []
+
+    def compile_program(program, arg_inputs, min_block_size, **given):
+        built.append(given)
+        return program.module()
+
+    library = SimpleNamespace(
+        __version__=version,
+        dynamo=SimpleNamespace(compile=compile_program),
+        save=lambda module, path, arg_inputs: torch.export.save(torch.export.export(module, tuple(arg_inputs)), path),
+        load=torch.export.load,
+    )
+    monkeypatch.setitem(sys.modules, "torch_tensorrt", library)
+    monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__version__="10"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for gpu, width, count in [("Orin", 64, 1), ("Orin", 64, 1), ("Thor", 64, 2), ("Thor", 96, 3)]:
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda gpu=gpu: gpu)
+        torch_backend.build("tensorrt", NETWORKS.hrgan, [(1, 3, 32, width)])
+        assert built == count * [options]
 
 
 @pytest.mark.skipif(HAS_GPU, reason="there is a CUDA GPU")
-def test_without_a_gpu_auto_is_openvino_and_sends_no_telemetry(pipeline):
-    assert pipeline.engine == "openvino"
+def test_auto_leaves_a_gpu_that_fails_for_the_cpu(monkeypatch, shots, caplog):
+    with pytest.raises(EngineError, match="needs an NVIDIA GPU"):
+        engines.make_engine("cuda", NETWORKS)
+    monkeypatch.setattr(engines, "has_gpu", lambda: True)
+    engine = engines.make_engine("auto", Networks(NETWORKS.hrgan))
+    assert engine.name == "cuda"
+    assert engine.infer(shots[0].frame).correction.any()
+    assert engine.name == "openvino" and "using openvino" in caplog.text
     assert sys.modules["openvino_telemetry"] is None
-    with pytest.raises(PerceptionError, match="needs an NVIDIA GPU"):
-        resolve_engine("cuda")

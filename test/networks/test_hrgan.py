@@ -3,7 +3,8 @@ import math
 import pytest
 import torch
 
-from rgbd_perception.networks.hrgan import HRGAN, PAST_WHITE, PRESETS, ConvLSTM, apply_correction
+from rgbd_perception.networks.hrgan import HRGAN, PRESETS, ConvLSTM, apply_correction
+from rgbd_perception.networks.outputs import PAST_WHITE, to_clean
 
 
 def sigmoid(x):
@@ -40,3 +41,10 @@ def test_a_coarse_correction_takes_out_a_fine_highlight_and_nothing_else():
     correction = torch.tensor([1, 0.1]).view(1, 2, 1, 1).repeat(1, 1, 4, 4)
     torch.testing.assert_close(apply_correction(color, correction), matte)
     assert torch.equal(apply_correction(color, 0 * correction), color)
+
+
+def test_the_clean_image_is_what_the_networks_see():
+    torch.manual_seed(0)
+    color, correction = torch.randint(256, (45, 70, 3), dtype=torch.uint8), torch.rand(2, 8, 12)
+    seen = apply_correction(color.permute(2, 0, 1)[None] / 255, correction[None])[0].permute(1, 2, 0).clamp(0, 1) * 255
+    assert (torch.from_numpy(to_clean(color.numpy(), correction.numpy())) - seen).abs().max() <= 0.51

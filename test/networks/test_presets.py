@@ -22,11 +22,11 @@ def test_forward_backward_and_export(name, preset):
         exported = torch.export.export(network, inputs).module()(*inputs)
         torch.testing.assert_close(exported if name == "convnext_cmffm" else exported[0], first)
     else:
-        assert first.shape == (1, 3, height // 2, width // 2)
+        assert first.shape == (1, 3, height // 4, width // 4)
 
 
 @pytest.mark.parametrize(
-    ("source", "expected"), [((960, 540), (640, 352)), ((1920, 1080), (640, 352)), ((480, 640), (416, 544))]
+    ("source", "expected"), [((960, 540), (704, 384)), ((1920, 1080), (704, 384)), ((480, 640), (448, 608))]
 )
 def test_the_input_keeps_the_images_proportions(source, expected):
     assert ARCHITECTURES["rd_ssd"].presets["compact"].size_for(*source) == expected

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torchvision.ops import box_convert
 
-from rgbd_perception.networks import boxes
+from rgbd_perception.networks import boxes, outputs
 from rgbd_perception.networks.rd_ssd import PRESETS, RDSSD
 
 
@@ -23,11 +23,11 @@ def test_the_paper_preset_has_17464_priors():
 def test_colour_decides_maturity_and_can_veto_depth():
     network = RDSSD(PRESETS["compact"]).eval().requires_grad_(False)
     for head in network.depth.heads:
-        head[1].bias[boxes.FRUIT :: boxes.CHANNELS] = 10  # Depth sees a ball everywhere.
+        head[1].bias[outputs.FRUIT :: outputs.CHANNELS] = 10  # Depth sees a ball everywhere.
     depth_m = torch.ones(1, 1, 64, 64)
     by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), depth_m)[0].chunk(2)
-    assert torch.equal(by_depth[:, boxes.FRUIT], by_color[:, boxes.FRUIT] + network.config.color_veto)
-    assert torch.equal(by_depth[:, boxes.MATURITY], by_color[:, boxes.MATURITY])
+    assert torch.equal(by_depth[:, outputs.FRUIT], by_color[:, outputs.FRUIT] + network.config.color_veto)
+    assert torch.equal(by_depth[:, outputs.MATURITY], by_color[:, outputs.MATURITY])
 
 
 def test_depth_priors_over_a_hole_are_blind():
@@ -48,10 +48,11 @@ def test_offsets_round_trip(seed):
 
 def test_one_fruit_gives_one_detection_whatever_its_class_or_branch():
     priors = torch.tensor([[20.0, 20, 20, 20], [20, 20, 20, 20], [70, 30, 20, 20], [98, 5, 20, 20], [50, 40, 9, 9]])
-    predictions = torch.zeros(5, boxes.CHANNELS)
-    predictions[:, boxes.FRUIT] = torch.tensor([3.0, 1, 2, 0.5, -1])
-    predictions[:, boxes.MATURITY] = 9 * torch.eye(3)[[2, 1, 0, 1, 0]]
-    found = boxes.decode(predictions, priors, 0.5, input_size=(100, 50), source_size=(200, 150))
+    predictions = torch.zeros(5, outputs.CHANNELS)
+    predictions[:, outputs.FRUIT] = torch.tensor([3.0, 1, 2, 0.5, -1])
+    predictions[:, outputs.MATURITY] = 9 * torch.eye(3)[[2, 1, 0, 1, 0]]
+    predictions[:, outputs.BOX] = box_convert(priors, "cxcywh", "xyxy") / torch.tensor([100, 50, 100, 50])
+    found = outputs.to_tomatoes(predictions.numpy(), 0.5, (200, 150))
     np.testing.assert_allclose(found.boxes_xyxy, [[20, 30, 60, 90], [120, 60, 160, 120], [176, 0, 200, 45]], atol=1e-4)
     assert found.maturities.tolist() == [2, 0, 1]
-    assert len(boxes.decode(predictions - 20, priors, 0.5, (100, 50), (100, 50))) == 0
+    assert len(outputs.to_tomatoes(predictions.numpy() - 20, 0.5, (100, 50))) == 0

@@ -7,7 +7,8 @@ import pytest
 from helpers import image_message
 from sensor_msgs.msg import Image
 
-from rgbd_perception.ros import convert, flavour
+from rgbd_perception.ros import flavour
+from rgbd_perception.ros.convert import convert
 from rgbd_perception.sources import decoding
 from rgbd_perception.sources.pairing import COLOR, DEPTH, DEPTH_STOPPED_AFTER, NearestMatcher, Synchronizer
 
@@ -29,7 +30,7 @@ def play(request):
         pairs = []
         for stream, number, offset_ns in events:
             message = Image(height=number)
-            message.header.stamp = convert.to_time(10**10 + number * PERIOD_NS + int(offset_ns))
+            message.header.stamp = convert.time(10**10 + number * PERIOD_NS + int(offset_ns))
             pairs += synchronizer.add(stream, message)
         pairs += synchronizer.give_up() if to_the_end else []
         return [(color.height, depth and depth.height) for color, depth in pairs]

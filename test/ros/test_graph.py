@@ -54,3 +54,9 @@ def test_a_bad_parameter_file_is_refused(text, message, tmp_path):
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(PerceptionError, match=next(iter(arguments))):
         nodes(source="sim", **arguments)
+
+
+@pytest.mark.parametrize("camera", ["realsense", "orbbec", "kinect2_bridge"])
+def test_the_example_cameras_need_nothing_but_their_file(camera):
+    (arguments,) = nodes(params_file=str(resource(f"config/cameras/{camera}.yaml"))).values()
+    assert sum("_topic:=" in argument for argument in arguments) == 2

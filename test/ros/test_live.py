@@ -1,5 +1,6 @@
 """The whole graph, as users start it."""
 
+import itertools
 import os
 import re
 import shutil
@@ -12,10 +13,13 @@ import cv2
 import numpy as np
 import pytest
 from helpers import command, read_lines
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
-from rgbd_perception.ros.environment import PROFILE_VARIABLES
+from rgbd_perception.ros.camera_node import TOPICS
+from rgbd_perception.ros.convert import convert
+from rgbd_perception.ros.environment import PROFILE_VARIABLES, prepare
 from rgbd_perception.ros.flavour import installed
 from rgbd_perception.sources.decoding import stamp_ns
 
@@ -90,10 +94,83 @@ def test_the_kinect_node_waits_for_its_camera_and_survives_an_unplug(robot, tmp_
         depth = robot.until(lambda: robot.heard["camera/aligned_depth_to_color/image_raw"])[0]
         robot.until(lambda: robot.status("kinect") == "ok")
         plug.unlink()
+    for fault, status in (("dim", "light is too dim"), ("segfault", "crashed"), ("", "ok")):
+        plug.write_text(fault)
+        robot.until(lambda status=status: status in robot.status("kinect"))
+    assert node.poll() is None
     assert (depth.encoding, depth.width, depth.height) == ("16UC1", 960, 540)
     for topic in ("camera/color/image_raw", "camera/color/camera_info"):
         assert depth.header in [message.header for message in robot.heard[topic]]
     assert robot.stop(node) == 0
+
+
+def test_a_looping_bag_gives_every_frame_of_every_pass_with_new_ids(robot, bag):
+    robot.listen("tomato_detections", Detection3DArray)
+    live = robot.live(f"source:={bag}", "loop:=true", "rate:=4")
+    passes = np.reshape(
+        robot.until(lambda: robot.heard["tomato_detections"][:30] * (len(robot.heard["tomato_detections"]) >= 30)),
+        (3, 10),
+    )
+    assert len({tuple((stamp_ns(m), len(m.detections)) for m in each) for each in passes}) == 1
+    ids = [{fruit.id for message in each for fruit in message.detections} for each in passes]
+    assert not ids[0] & ids[1]
+    assert robot.stop(live) == 0
+
+
+def test_under_another_players_simulated_time(robot, shots):
+    """As `ros2 bag play --clock` does it: old stamps, /clock, and no waiting for anyone."""
+    robot.listen("tomato_pick_targets", Detection3DArray)
+    robot.live("source:=topics", "use_sim_time:=true", "reach:=5")
+    outputs = {
+        topic: robot.node.create_publisher(kind, topic, 10) for topic, kind in (TOPICS | {"/clock": Clock}).items()
+    }
+    frames = itertools.cycle(shot.frame for shot in shots)
+
+    def play():
+        frame = next(frames)
+        for topic, message in (
+            {"/clock": Clock(clock=convert.time(frame.stamp_ns))} | convert.camera_topics(frame)
+        ).items():
+            outputs[topic].publish(message)
+        robot.spin(0.1)
+
+    robot.until(lambda: any(message.detections for message in robot.heard["tomato_pick_targets"]), meanwhile=play)
+    assert max(map(stamp_ns, robot.heard["tomato_pick_targets"])) < 10**10
+
+
+def test_a_slow_node_drops_frames_and_counts_them_but_stays_fresh(robot):
+    robot.listen("tomato_boxes", Detection2DArray)
+    robot.live("source:=sim", "engine:=torch", "resolution:=1920x1080")
+
+    def dropped():
+        values = [
+            v
+            for m in robot.heard["/diagnostics"]
+            for s in m.status
+            if s.name.startswith(robot.namespace)
+            for v in s.values
+        ]
+        return [int(value.value) for value in values if value.key == "dropped_frames"]
+
+    robot.until(lambda: len(robot.heard["tomato_boxes"]) > 20 and dropped()[-1] > 5)
+    stamps_ns = [stamp_ns(message) for message in robot.heard["tomato_boxes"]]
+    assert stamps_ns[-1] - stamps_ns[0] > 1.1 * len(stamps_ns) * 10**9 / 30  # With a queue, they would follow on.
+
+
+def test_shared_memory_of_a_killed_node_is_freed_and_that_of_a_live_one_is_not(robot):
+    def segments(pid):
+        return {
+            Path(line.split()[5])
+            for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
+            if re.search(r"/dev/shm/fast\w+_[0-9a-f]{16}$", line)
+        }
+
+    ours = segments(os.getpid())
+    node = robot.start(sys.executable, "-m", "rgbd_perception.ros.main", "mount_node")
+    theirs = robot.until(lambda: segments(node.pid) - ours)
+    node.kill()
+    robot.until(lambda: not any(path.exists() for path in theirs), 20, meanwhile=prepare)
+    assert any(path.exists() for path in ours)
 
 
 def test_demo(tmp_path):
@@ -108,7 +185,9 @@ def test_demo(tmp_path):
 def test_doctor_finds_nothing_amiss_but_the_kinect(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "pylibfreenect2", None)
     assert command("doctor") == 0
-    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("FAIL")] == ["Kinect"]
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if not line.startswith("ok")][:1] == [
+        "Driver"
+    ]
 
 
 @pytest.mark.skipif(

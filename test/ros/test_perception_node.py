@@ -8,20 +8,23 @@ import pytest
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import Image
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
-from rgbd_perception.frame import OPTICAL_FRAME
+from rgbd_perception.frame import OPTICAL_FRAME, to_millimetres
 from rgbd_perception.results import TOMATO_CLASSES
-from rgbd_perception.ros import convert
-from rgbd_perception.ros.camera_node import TOPICS, to_messages
+from rgbd_perception.ros.camera_node import TOPICS
+from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PipelineSettings
+from rgbd_perception.sources.assembly import camera_info_topic
 from rgbd_perception.sources.decoding import stamp_ns
+from rgbd_perception.sources.registration import register
 
 IN_3D = {"tomato_detections", "tomato_pick_targets", "rice_spikes", "perception/markers"}
 RESULTS = {
@@ -50,16 +53,14 @@ class Camera:
     def show(self, frame, change=lambda messages: None, with_tf=True):
         """Sends a frame, and gives the messages that answer it."""
         self.stamp_ns += PERIOD_NS
-        heard, messages = self.robot.heard, to_messages(frame)
+        heard, messages = self.robot.heard, convert.camera_topics(frame)
         change(messages)
         for topic in (*RESULTS, "perception/processed"):
             heard[topic].clear()
         if with_tf:
-            self.tf.publish(
-                TFMessage(transforms=[convert.to_transform(frame.pose, "base", OPTICAL_FRAME, self.stamp_ns)])
-            )
+            self.tf.publish(TFMessage(transforms=[convert.transform(frame.pose, "base", OPTICAL_FRAME, self.stamp_ns)]))
         for topic, message in messages.items():
-            message.header.stamp = convert.to_time(self.stamp_ns)
+            message.header.stamp = convert.time(self.stamp_ns)
             self.outputs[topic].publish(message)
             self.robot.spin(0.01)
         self.robot.until(lambda: heard["perception/processed"], seconds=30)
@@ -148,13 +149,52 @@ def uncalibrate(messages):
         ({"with_tf": False}, "TF "),
         ({"change": uncalibrate}, "not calibrated"),
         ({"change": lambda messages: messages.pop(DEPTH_TOPIC)}, f"/{DEPTH_TOPIC}"),
+        ({"change": lambda messages: setattr(messages[DEPTH_TOPIC], "header", Header(frame_id="ir"))}, "registered"),
     ],
-    ids=["transform", "calibration", "depth"],
+    ids=["transform", "calibration", "depth", "unaligned"],
 )
 def test_when_blind_the_3d_topics_are_silent_and_diagnostics_say_why(camera, shots, options, reason):
     assert set(camera.show(shots[0].frame, **options)) == set(RESULTS) - IN_3D
     camera.until_status(reason, shots[0].frame, **options)
     assert set(camera.show(shots[0].frame)) == set(RESULTS)
+
+
+def test_stamps_that_are_seconds_apart_are_named(camera, shots):
+    def send_old_depth(messages):
+        depth = messages.pop(DEPTH_TOPIC)
+        depth.header = convert.header(camera.stamp_ns - 2 * 10**9, OPTICAL_FRAME)
+        camera.outputs[DEPTH_TOPIC].publish(depth)
+
+    camera.until_status("are 2 s apart", shots[0].frame, change=send_old_depth)
+
+
+def test_unaligned_depth_is_registered_through_tf(camera, shots):
+    frame, node, shift = shots[0].frame, camera.robot.node, np.eye(4)
+    shift[0, 3] = 0.03
+    lens = replace(frame.camera, width=848, height=480, fx=430, fy=430, cx=423.5, cy=239.5)
+    depth_m = register(frame.depth_m, frame.camera, lens, np.linalg.inv(shift))
+    info = node.create_publisher(CameraInfo, camera_info_topic(DEPTH_TOPIC), LATCHED)
+    info.publish(convert.camera_info(lens, Header(frame_id="depth")))
+    static = node.create_publisher(TFMessage, "/tf_static", LATCHED)
+    static.publish(TFMessage(transforms=[convert.transform(shift, OPTICAL_FRAME, "depth")]))
+
+    def unalign(messages):
+        messages[DEPTH_TOPIC] = convert.image(to_millimetres(depth_m), Header(frame_id="depth"))
+
+    found = xyz(camera.robot.until(lambda: camera.show(frame, unalign).get("tomato_detections"), 20).detections)
+    info.publish(convert.camera_info(frame.camera, Header(frame_id=OPTICAL_FRAME)))
+    camera.robot.spin(0.3)
+    truth = shots[0].truth.tomatoes.positions_m @ frame.pose[:3, :3].T + frame.pose[:3, 3]
+    assert len(found) > 10
+    assert np.median(np.linalg.norm(found[:, None] - truth, axis=2).min(axis=1)) < 0.004
+
+
+def test_a_message_that_cannot_be_deserialized_does_not_stop_the_node(camera, shots):
+    data = serialize_message(convert.image(shots[0].frame.color[:8, :8], Header(frame_id="abcd")))
+    camera.outputs[COLOR_TOPIC].publish(data.replace(b"abcd", b"\xff\xfe\xff\xfe"))
+    camera.robot.spin(1)
+    assert "tomato_detections" in camera.show(shots[0].frame)
+    assert "restarting" not in camera.robot.output
 
 
 def test_pause_and_resume(camera, shots):

@@ -1,12 +1,9 @@
-from types import SimpleNamespace as Fields
-
 import numpy as np
 import pytest
-from helpers import header
 from scipy.spatial.transform import Rotation
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.sources.messages import pose_fields
+from rgbd_perception.report.bag_writer import messages
 from rgbd_perception.sources.transforms import TransformBuffer
 
 
@@ -17,9 +14,7 @@ def pose(translation=(0, 0, 0), rotation_vector=(0, 0, 0)):
 
 
 def link(parent, child, matrix, stamp_ns=0):
-    translation, rotation = (Fields(**fields) for fields in pose_fields(matrix))
-    transform = Fields(translation=translation, rotation=rotation)
-    return Fields(header=header(stamp_ns, parent), child_frame_id=child, transform=transform)
+    return messages.transform(matrix, parent, child, stamp_ns)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,14 +1,18 @@
 import itertools
 import shutil
+import subprocess
+import sys
+import time
 
 import pytest
 import torch
 import yaml
-from helpers import command, read_lines
+from helpers import command, load, read_lines
 from safetensors.torch import load_file
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_checkpoint, read_card
+from rgbd_perception.networks.cards import read_card
+from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.resources import resource
 from rgbd_perception.training import loop, tasks
 from rgbd_perception.training.recipe import Recipe
@@ -35,7 +39,7 @@ def test_a_resumed_run_ends_exactly_like_an_unbroken_one(network, frames, tmp_pa
     first = list(itertools.islice(broken.run(), 2))
     assert first + list(loop.Training(recipe(network, frames), tmp_path / "broken").run()) == losses
     torch.testing.assert_close(load_file(broken.weights), load_file(whole.weights), atol=0, rtol=0)
-    assert load_checkpoint(whole.weights, network).config == ARCHITECTURES[network].presets["compact"]
+    assert load(whole.weights).config == ARCHITECTURES[network].presets["compact"]
     with pytest.raises(PerceptionError, match="different recipe"):
         loop.Training(recipe(network, frames, steps=9), tmp_path / "whole")
 
@@ -61,7 +65,7 @@ def test_the_perceptual_loss_compares_vgg_features(frames, monkeypatch):
     torch.nn.init.constant_(hrgan.to_mask.bias, -50)  # It finds no highlight, so its output is its input.
     task = tasks.HighlightRemoval(hrgan, recipe("hrgan", frames, perceptual_weight=2))
     color, clean = torch.rand(2, 3, 32, 32)
-    features = [task.vgg(tasks.normalize_color(torch.nn.functional.avg_pool2d(x[None], 2))) for x in (color, clean)]
+    features = [task.vgg(hrgan.normalize(torch.nn.functional.avg_pool2d(x[None], 2))) for x in (color, clean)]
     expected = 2 * ((features[0] - features[1]) ** 2).mean()
     torch.testing.assert_close(task([{"color": color, "clean": clean}])["perceptual"], expected)
 
@@ -80,6 +84,7 @@ def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, t
         "scores.json",
         "precision_recall.png",
         "confusion.png",
+        "worst.png",
     }
 
 
@@ -91,8 +96,40 @@ def test_every_bad_file_is_named_before_training(frames, tmp_path):
         loop.Training(recipe("convnext_cmffm", tmp_path / "data"), tmp_path / "run")
 
 
-@pytest.mark.parametrize("network", ARCHITECTURES)
+def test_a_segmenter_learns_the_classes_of_a_room_data_set_but_cannot_drive_the_robot(frames, tmp_path, capsys):
+    rooms = shutil.copytree(frames, tmp_path / "rooms")
+    (rooms / "classes.txt").write_text("\n".join(f"thing {n}" for n in range(40)))
+    changes = {"classes": (rooms / "classes.txt").read_text().splitlines(), "output_stride": 4, "fusion": "sum"}
+    training = loop.Training(
+        recipe("convnext_cmffm", rooms, start="shipped", changes=changes, steps=25, learning_rate=0.02),
+        tmp_path / "run",
+    )
+    list(training.run())
+    assert command("evaluate", "convnext_cmffm", rooms, "--weights", training.weights, "--engine", "torch") == 0
+    assert float(capsys.readouterr().out.split("mIoU")[1]) > 0.9
+    assert command("run", rooms, "--out", tmp_path / "out", "--segmenter-weights", training.weights) == 2
+    assert "has the classes thing 0" in capsys.readouterr().err
+
+
+def test_a_killed_run_goes_on_and_leaves_weights_that_run(frames, tmp_path):
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(recipe("hrgan", frames, steps=60).model_dump(mode="json")))
+    arguments = ["train", tmp_path / "mine.yaml", "--out", tmp_path / "run"]
+    code = (
+        "from rgbd_perception import cli; from rgbd_perception.training import loop; loop.SAVE_EVERY_S = 0; cli.main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, *arguments]) as process:
+        while not (tmp_path / "run/log.jsonl").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert command(*arguments) == 0
+    weights = tmp_path / "run/hrgan.safetensors"
+    assert read_card(weights).steps == 60
+    assert command("evaluate", "hrgan", frames, "--weights", weights) == 0
+
+
+@pytest.mark.parametrize("network", [*ARCHITECTURES, "rd_ssd_permissive"])
 def test_shipped_recipes_are_valid_and_use_no_validation_data(network):
     plan = read_model(Recipe, resource(f"config/recipes/{network}.yaml"))
-    assert plan.network == network
+    assert network.startswith(plan.network)
     assert not [source.path for source in plan.data if {"val", "test"} & {source.path.stem, *source.path.parts}]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from rgbd_perception.networks.boxes import CHANNELS, FRUIT, MATURITY, OCCLUDED
+from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY, OCCLUDED
 from rgbd_perception.training import losses
 
 LN2 = math.log(2)
@@ -19,14 +19,14 @@ def match(boxes, at_least=1, maturity=(False, False, True), occluded=1.0, ignore
 
 def test_a_full_label_is_plain_cross_entropy():
     logits, labels = torch.randn(2, 3, 4, 4), torch.randint(3, (2, 4, 4))
-    terms = losses.segmentation_loss(logits, (1 << labels).to(torch.uint8))
+    terms = losses.segmentation_loss(logits, F.one_hot(labels, 3).permute(0, 3, 1, 2) > 0, 1)
     torch.testing.assert_close(terms["classes"], F.cross_entropy(logits, labels))
 
 
 def test_not_spike_teaches_nothing_of_straw_against_background():
-    not_spike = torch.full((1, 1, 1), 0b101, dtype=torch.uint8)
+    not_spike = torch.tensor([True, False, True]).view(1, 3, 1, 1)
     mostly_background, mostly_straw = (
-        losses.segmentation_loss(torch.tensor(p).log().view(1, 3, 1, 1), not_spike)
+        losses.segmentation_loss(torch.tensor(p).log().view(1, 3, 1, 1), not_spike, 1)
         for p in ([0.7, 0.2, 0.1], [0.1, 0.2, 0.7])
     )
     torch.testing.assert_close(mostly_background, mostly_straw)
@@ -92,6 +92,6 @@ def test_hrgan_losses_against_worked_values():
 
 
 def test_the_spike_iou_against_a_worked_value():
-    spike_straw_unlabelled = torch.tensor([[[0b010, 0b100, 0b111]]], dtype=torch.uint8)
-    terms = losses.segmentation_loss(torch.zeros(1, 3, 1, 3), spike_straw_unlabelled)
+    spike_straw_unlabelled = torch.tensor([[0, 1, 0], [0, 0, 1], [1, 1, 1]]).T.view(1, 3, 1, 3) > 0
+    terms = losses.segmentation_loss(torch.zeros(1, 3, 1, 3), spike_straw_unlabelled, 1)
     assert terms["iou"].item() == pytest.approx(1 - (1 / 3 + 1) / (4 / 3 + 1))

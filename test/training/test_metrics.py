@@ -25,9 +25,8 @@ def test_average_precision(boxes, classes, ignored, expected):
 
 
 def test_iou_under_partial_labels():
-    counts = np.zeros((8, 3), int)
-    counts[0b010], counts[0b101] = (1, 6, 1), (50, 2, 40)
-    np.testing.assert_allclose(class_ious(counts), [np.nan, 0.6, np.nan])
+    counts, allowed = np.array([(1, 6, 1), (50, 2, 40)]), np.array([(0, 1, 0), (1, 0, 1)], bool)
+    np.testing.assert_allclose(class_ious(counts, allowed), [np.nan, 0.6, np.nan])
 
 
 def test_idf1_counts_the_longer_part_of_a_broken_track():
