@@ -28,7 +28,9 @@ def build(engine: str, checkpoint: Checkpoint, shapes: Shapes, device: str = "cp
         return lambda *inputs: reference(*map(torch.from_numpy, inputs)).numpy()
     example = example_inputs(shapes)
     on_device = [t.to(device, torch.float16) for t in example]
-    built: Any = make_stage(checkpoint, shapes).to(device, torch.float16)
+    built: Any = make_stage(checkpoint, shapes)
+    built.network.ready_for_fp16()
+    built.to(device, torch.float16)
     if engine == "tensorrt":
         built = _tensorrt(built, on_device, checkpoint)
     else:

@@ -24,6 +24,15 @@ class Network(nn.Module):
         self.register_buffer("color_mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("color_std", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1), persistent=False)
 
+    @torch.no_grad()
+    def ready_for_fp16(self) -> None:
+        """Moves scale between weights so that the results stay the same, and no number leaves FP16's range."""
+        for norm in self.modules():
+            if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
+                spread = (norm.running_var + norm.eps).sqrt()
+                norm.weight *= (spread + norm.eps).sqrt() / spread
+                norm.running_var.copy_(spread)
+
     def normalize(self, color: Tensor) -> Tensor:
         """By the ImageNet statistics that the pretrained backbones expect."""
         return (color - self.color_mean) / self.color_std

@@ -124,6 +124,18 @@ class ConvNeXtCMFFM(Network):
         self.detail = conv_bn_relu(width + widths[0], 2 * width, 1)
         self.head = nn.Conv2d(2 * width, (4 // config.output_stride) ** 2 * len(config.classes), 1)
 
+    @torch.no_grad()
+    def ready_for_fp16(self) -> None:
+        """The last fused maps run to tens of thousands before their norm."""
+        for fusion, norm in zip(self.fusions, self.skip_norms, strict=True):
+            if isinstance(fusion, CMFFM):
+                mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+                shrink = variance.max().clamp(min=1) ** 0.25
+                for weight in (*fusion.fuse[2].parameters(), *fusion.shortcut.parameters(), mean):
+                    weight.div_(shrink)
+                variance.div_(shrink**2)
+        super().ready_for_fp16()
+
     def _depth_block(self, channels: int) -> nn.Module:
         config = self.config
         return ConvNeXtBlock(

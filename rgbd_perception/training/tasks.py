@@ -40,7 +40,7 @@ class Task(nn.Module):
     """Crops have this many pixels across for each of the network's."""
     mixed: ClassVar[bool] = True
     """Whether bfloat16 is precise enough."""
-    follows_hrgan: ClassVar[bool] = False
+    follows_hrgan: ClassVar[bool] = True
     """Samples come with what the shipped HRGAN makes of them, as `clean`."""
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
@@ -55,7 +55,9 @@ class Task(nn.Module):
     @staticmethod
     def vary(rng: np.random.Generator, sample: Sample) -> Sample:
         """Changes a whole image, before each crop."""
-        return sample
+        if sample.clean is not None and rng.uniform() < 0.7:
+            sample = replace(sample, frame=replace(sample.frame, color=sample.clean))
+        return replace(sample, clean=None)
 
     @staticmethod
     def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
@@ -96,14 +98,11 @@ class Segmentation(Task):
 
 class Detection(Task):
     needs = "fruit"
-    follows_hrgan = True
     network: RDSSD
 
     @staticmethod
     def vary(rng: np.random.Generator, sample: Sample) -> Sample:
-        if sample.clean is not None and rng.uniform() < 0.7:
-            sample = replace(sample, frame=replace(sample.frame, color=sample.clean))
-        sample = replace(sample, clean=None)
+        sample = Task.vary(rng, sample)
         return compositing.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.35 else sample
 
     @staticmethod
@@ -138,7 +137,7 @@ class HighlightRemoval(Task):
 
     needs = "clean"
     oversample = 2
-    mixed = False
+    mixed = follows_hrgan = False
     network: HRGAN
     ADVERSARIAL_WEIGHT = 1e-3
     FAINT_ERROR = 2e-4

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
@@ -28,6 +29,15 @@ NETWORKS = open_networks(PipelineSettings())
 SHAPES = [(1, 3, 96, 160), (1, 1, 96, 160), (1, 2, 8, 16)]
 
 
+class LikeAGpu(torch.overrides.TorchFunctionMode):
+    """FP16 in and out of each convolution, with sums in FP32. Most CPUs take minutes over FP16 ones of their own."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if getattr(function, "__name__", "").startswith("conv2d") and arguments[0].dtype == torch.float16:
+            return function(*(a.float() if torch.is_tensor(a) else a for a in arguments), **options or {}).half()
+        return function(*arguments, **options or {})
+
+
 def make(engine):
     if engine == "tensorrt":
         pytest.importorskip("torch_tensorrt")
@@ -50,7 +60,8 @@ def make(engine):
 def test_engines_agree_with_fp32_torch_and_results_survive_the_next_frame(engine, pixels, mask_share, shots, rice_shot):
     pipeline, reference = make(engine), make("torch")
     frames = shots[0].frame, rice_shot.frame, shots[0].frame
-    found, rice, again = (pipeline.process(frame, clean=True) for frame in frames)
+    with LikeAGpu() if "cpu" in engine else nullcontext():
+        found, rice, again = (pipeline.process(frame, clean=True) for frame in frames)
     wanted = reference.process(shots[0].frame, clean=True)
     rows, columns = match_boxes(found.tomatoes.boxes_xyxy, wanted.tomatoes.boxes_xyxy)
     assert len(rows) >= 0.93 * max(len(found.tomatoes), len(wanted.tomatoes)) > 5
@@ -76,9 +87,11 @@ def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precis
     example = example_inputs([(1, 3, height, width), (1, 1, height, width), SHAPES[2]][: 1 if name == "hrgan" else 3])
     wanted = stage.eval().requires_grad_(False)(*example).float()
     halves = tuple(t.half() for t in example)
+    network.ready_for_fp16()
     program = torch.export.export(stage.half(), halves)
     assert not program.range_constraints
-    assert stage.error(program.module()(*halves).float(), wanted) < stage.tolerance / 5
+    with LikeAGpu():
+        assert stage.error(program.module()(*halves).float(), wanted) < stage.tolerance / 5
 
 
 @pytest.mark.parametrize("network", ["segmenter", "detector"])
