@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint gpu setup
 
 demo: setup
 	$(BIN)/rgbd-perception demo
 
 test: lint
 	$(BIN)/pytest
+
+# Checks and times the CUDA and TensorRT engines.
+gpu: setup
+	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/pytest test/engines
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,10 +9,11 @@ from rgbd_perception.yaml_files import read_model
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe file, or a shipped one: hrgan, convnext_cmffm or rd_ssd.")],
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or the name of one in config/recipes.")],
     out: Annotated[Path, typer.Option(help="The run's folder. Give the same one again to resume.")],
     data: Annotated[Path, typer.Option(help="The folder that the recipe's data paths start from.")] = Path(),
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
+    change: Annotated[list[str] | None, typer.Option(help="Add to the recipe's changes: fusion=sum")] = None,
 ) -> None:
     """Train one network from a recipe."""
     from rgbd_perception.training.loop import Training
@@ -21,6 +22,7 @@ def train(
     shipped = resource(f"config/recipes/{recipe}.yaml")
     plan = read_model(Recipe, shipped if shipped.is_file() else Path(recipe))
     plan.steps = steps or plan.steps
+    plan.changes |= {name: value for name, _, value in (text.partition("=") for text in change or ())}
     for source in plan.data:
         source.path = data / source.path.expanduser()
         source.depth = source.depth and data / source.depth.expanduser()

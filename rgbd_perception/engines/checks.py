@@ -23,7 +23,7 @@ def example_inputs(shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
     leaves = torch.tensor([90, 170, 70]).view(3, 1, 1) * noise[:, :1] + 25 * noise[:, 1:]
     color = torch.where(bulge > 0, skin, leaves).to(torch.uint8)
     depth_m = torch.where(bulge > 0, 0.8 - 0.03 * bulge, 0.9 + 0.3 * noise[:, :1])
-    return [color, depth_m, *(torch.full(shape, 0.3) for shape in shapes[2:])][: len(shapes)]
+    return [color, *(F.interpolate(depth_m, shape[2:]) for shape in shapes[1:])]
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from rgbd_perception.engines.inference import Inference, Networks
 from rgbd_perception.engines.runner import Runner, engine_names
 from rgbd_perception.frame import RgbdFrame, resize_color, resize_nearest
 from rgbd_perception.networks.cards import Checkpoint
-from rgbd_perception.networks.outputs import to_mask
+from rgbd_perception.networks.outputs import to_mask, to_planes, without_highlights
 
 
 class OnCpu:
@@ -35,23 +35,21 @@ class OnCpu:
         hrgan, segmenter, detector = self._networks
 
         @functools.cache
-        def color(size: tuple[int, int]) -> np.ndarray:
-            planes = np.empty((3, size[1], size[0]), np.uint8)
-            cv2.split(resize_color(frame.color, size), list(planes))
-            return planes[None]
+        def planes(size: tuple[int, int]) -> np.ndarray:
+            return to_planes(resize_color(frame.color, size))
 
-        correction = []
+        correction = None
         if hrgan and self._find_highlights:
-            correction = [self._find_highlights(color(hrgan.size_for(*frame.size)))]
+            correction = self._find_highlights(planes(hrgan.inputs.size_for(*frame.size))[None])[0]
 
         def run(runner: Runner | None, network: Checkpoint | None) -> np.ndarray:
             assert runner and network
-            size = network.size_for(*frame.size)
+            size, step = network.inputs.size_for(*frame.size), network.inputs.depth_stride
             depth_m = np.zeros(size[::-1], np.float32) if frame.depth_m is None else resize_nearest(frame.depth_m, size)
-            return runner(color(size), depth_m[None, None], *correction)[0]
+            depth_m = cv2.resize(depth_m, (size[0] // step, size[1] // step), interpolation=cv2.INTER_NEAREST)
+            color = planes(size) if correction is None else without_highlights(planes(size), correction)
+            return runner(color[None], depth_m[None, None])[0]
 
         return Inference(
-            correction[0][0] if correction else None,
-            lambda: to_mask(run(self._segment, segmenter), frame.size),
-            lambda: run(self._detect, detector),
+            correction, lambda: to_mask(run(self._segment, segmenter), frame.size), lambda: run(self._detect, detector)
         )

@@ -14,6 +14,8 @@ from torch import Tensor
 from rgbd_perception.engines.inference import EngineError, Inference, Networks
 from rgbd_perception.engines.runner import Runner, engine_names
 from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.networks.cards import Checkpoint
+from rgbd_perception.networks.hrgan import apply_correction
 from rgbd_perception.networks.outputs import FRUIT, MAX_CANDIDATES
 
 KEPT_SIZES = 4
@@ -25,7 +27,7 @@ def _resize_color(color: Tensor, size: tuple[int, int]) -> Tensor:
     """As `frame.resize_color` does."""
     while color.shape[3] >= 2 * size[0] and color.shape[2] >= 2 * size[1]:
         color = F.interpolate(color, (color.shape[2] // 2, color.shape[3] // 2), mode="bilinear")
-    return F.interpolate(color, size[::-1], mode="bilinear").half().contiguous()
+    return F.interpolate(color, size[::-1], mode="bilinear").contiguous()
 
 
 def _captured(forward: Callable[[], Outputs]) -> Callable[[], Outputs]:
@@ -74,22 +76,26 @@ class _ForOneSize:
 
     def _forward(self) -> Outputs:
         hrgan, segmenter, detector = self._networks
-        color, outputs, correction = self._color.permute(2, 0, 1)[None].float(), {}, []
+        color, outputs = self._color.permute(2, 0, 1)[None].float(), {}
         if hrgan:
-            correction = [self._runners["hrgan"](_resize_color(color, hrgan.size_for(*self._size)))]
-            outputs["correction"] = correction[0][0]
+            small = _resize_color(color, hrgan.inputs.size_for(*self._size))
+            outputs["correction"] = self._runners["hrgan"](small.half())[0].float()
 
-        def run(name: str, size: tuple[int, int]) -> Tensor:
-            depth_m = F.interpolate(self._depth_m[None, None], size[::-1], mode="nearest-exact").half()
-            return self._runners[name](_resize_color(color, size), depth_m, *correction).float()
+        def run(name: str, network: Checkpoint) -> Tensor:
+            size = network.inputs.size_for(*self._size)
+            resized = _resize_color(color, size)
+            if hrgan:
+                resized = 255 * apply_correction(resized / 255, outputs["correction"][None])
+            depth_m = F.interpolate(self._depth_m[None, None], size[::-1], mode="nearest-exact")
+            return self._runners[name](resized.half(), depth_m.half()).float()
 
         if segmenter:
-            scores = run("segmenter", segmenter.size_for(*self._size))
-            outputs["mask"] = F.interpolate(scores, self._size[::-1], mode="bilinear")[0].argmax(0).to(torch.uint8)
+            scores = F.interpolate(run("segmenter", segmenter), self._size[::-1], mode="bilinear")
+            outputs["mask"] = scores[0].argmax(0).to(torch.uint8)
         if detector:
-            predictions = run("detector", detector.size_for(*self._size))[0]
-            rows = predictions[:, FRUIT].argsort(descending=True, stable=True)[:MAX_CANDIDATES]
-            outputs["predictions"] = predictions.index_select(0, rows)
+            predictions = run("detector", detector)[0]
+            likely = predictions[FRUIT].argsort(descending=True, stable=True)[:MAX_CANDIDATES]
+            outputs["predictions"] = predictions.index_select(1, likely)
         return outputs
 
     def __call__(self, frame: RgbdFrame) -> dict[str, np.ndarray]:

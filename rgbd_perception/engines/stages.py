@@ -1,12 +1,10 @@
 """The networks with their pre- and post-processing, as the graphs that an engine runs.
 
-Each takes colour as (1, 3, H, W) from 0 to 255 and depth as (1, 1, H, W) metres, already at the network's size. Those
-that take a correction apply it first, if there is one.
+Each takes colour as (1, 3, H, W) from 0 to 255, and depth as (1, 1, h, w) metres, already at the network's sizes.
 """
 
 from __future__ import annotations
 
-import functools
 from typing import ClassVar
 
 import torch
@@ -17,7 +15,7 @@ from rgbd_perception.networks.boxes import from_offsets
 from rgbd_perception.networks.cards import Checkpoint
 from rgbd_perception.networks.checkpoint import load_network
 from rgbd_perception.networks.common import Network
-from rgbd_perception.networks.hrgan import apply_correction
+from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.networks.int8 import rounded
 from rgbd_perception.networks.outputs import BOX, FRUIT
 from rgbd_perception.networks.rd_ssd import RDSSD
@@ -33,9 +31,8 @@ class Stage(nn.Module):
         self.network = network
         self.register_buffer("unit", torch.tensor(1 / 255))  # A buffer, so that it follows the engine's precision.
 
-    def prepare(self, color: Tensor, correction: Tensor | None = None) -> Tensor:
-        color = color.to(self.unit.dtype) * self.unit
-        return color if correction is None else apply_correction(color, correction)
+    def scaled(self, color: Tensor) -> Tensor:
+        return color.to(self.unit.dtype) * self.unit
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         return (found - wanted).abs().mean()
@@ -45,25 +42,32 @@ class FindHighlights(Stage):
     tolerance = 0.02
 
     def forward(self, color: Tensor) -> Tensor:
-        return self.network(self.prepare(color))[0]
+        return self.network(self.scaled(color))[0]
 
 
 class Segment(Stage):
-    """Gives each class's logit, counted down from 255 for the best one, in colour's type: uint8 is quick to resize."""
+    """Gives each class's logit on a scale of 0 to 255, in colour's type: uint8 is quick to move and resize."""
 
     tolerance = 0.1
+    STEPS_A_LOGIT = 6
+    network: ConvNeXtCMFFM
 
-    def forward(self, color: Tensor, depth_m: Tensor, correction: Tensor | None = None) -> Tensor:
-        logits = self.network(self.prepare(color, correction), depth_m)
-        return ((logits - functools.reduce(torch.maximum, logits.split(1, 1))) * 24 + 255).clamp(min=0).to(color.dtype)
+    def __init__(self, network: ConvNeXtCMFFM) -> None:
+        super().__init__(network)
+        network.centre_logits()
+
+    def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
+        logits = self.network.cell_logits(self.scaled(color), depth_m)
+        return self.network.unfold((logits * self.STEPS_A_LOGIT + 128).clamp(0, 255).to(color.dtype))
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         """The share of pixels whose class was clearly not the best."""
-        return (wanted.gather(1, found.argmax(1, keepdim=True)) < 243).float().mean() + 0 * found.sum()
+        short = wanted.amax(1, keepdim=True) - wanted.gather(1, found.argmax(1, keepdim=True))
+        return ((short > self.STEPS_A_LOGIT / 2) | found.isnan()).float().mean()
 
 
 class Detect(Stage):
-    """Gives each prior's prediction, with corners as shares of the image in place of its offsets."""
+    """Gives (1, CHANNELS, priors), with corners as shares of the image in place of the offsets."""
 
     tolerance = 0.1
     network: RDSSD
@@ -71,29 +75,27 @@ class Detect(Stage):
     def __init__(self, network: RDSSD, height: int, width: int) -> None:
         super().__init__(network)
         # As integers, so that FP16 does not round them: it would put a box out by half a pixel.
-        self.register_buffer(
-            "priors", (network.priors(width, height) / torch.tensor(2 * (width, height)) * 2**20).int()
-        )
+        shares = network.priors(width, height) / torch.tensor(2 * (width, height))
+        self.register_buffer("priors", (shares.T[None] * 2**20).int().contiguous())
 
-    def forward(self, color: Tensor, depth_m: Tensor, correction: Tensor | None = None) -> Tensor:
-        predictions = self.network.detect(self.prepare(color, correction), depth_m)[0].float()
+    def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
+        predictions = self.network.detect(self.scaled(color), depth_m).float()
         corners = from_offsets(predictions[:, BOX], self.get_buffer("priors").float() / 2**20)
-        return torch.cat([corners, predictions[:, FRUIT:]], 1)[None]
+        return torch.cat([corners, predictions[:, FRUIT:]], 1)
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         """Of the likeliest priors: the mean error of the probabilities, or ten times that of the corners."""
-        rows = torch.maximum(found, wanted)[0, :, FRUIT].topk(min(100, found.shape[1])).indices
-        found, wanted = (torch.cat([10 * x[0, rows, BOX], x[0, rows, FRUIT:].sigmoid()], 1) for x in (found, wanted))
-        return (found - wanted).abs().mean(0).max()
+        likely = torch.maximum(found, wanted)[0, FRUIT].topk(min(100, found.shape[2])).indices
+        found, wanted = (torch.cat([10 * x[0, BOX, likely], x[0, FRUIT:, likely].sigmoid()]) for x in (found, wanted))
+        return (found - wanted).abs().mean(1).max()
 
 
 def make_stage(checkpoint: Checkpoint, shapes: Shapes, int8: bool = False) -> Stage:
     network, name = load_network(checkpoint), checkpoint.card.network
+    if name == "rd_ssd":
+        stage: Stage = Detect(network, *shapes[0][2:])
+    else:
+        stage = FindHighlights(network) if name == "hrgan" else Segment(network)
     if int8:
-        network = rounded(network, checkpoint.card.int8_ranges)
-    stage = (
-        Detect(network, *shapes[0][2:])
-        if name == "rd_ssd"
-        else (FindHighlights if name == "hrgan" else Segment)(network)
-    )
+        stage.network = rounded(network, checkpoint.card.int8_ranges)
     return stage.eval().requires_grad_(False)

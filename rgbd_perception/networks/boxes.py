@@ -15,7 +15,7 @@ CENTRE_VARIANCE, SIZE_VARIANCE = 0.1, 0.2
 def make_priors(
     width: int, height: int, strides: Sequence[int], sizes: Sequence[Sequence[tuple[float, float]]]
 ) -> Tensor:
-    """(priors, 4) as centre and size, ordered by map, row, column and size."""
+    """(priors, 4) as centre and size, ordered by map, size, row and column."""
     maps = []
     for stride, cell_sizes in zip(strides, sizes, strict=True):
         columns, rows = math.ceil(width / stride), math.ceil(height / stride)
@@ -23,7 +23,7 @@ def make_priors(
         priors[..., 0] = ((torch.arange(columns) + 0.5) * width / columns)[:, None]
         priors[..., 1] = ((torch.arange(rows) + 0.5) * height / rows)[:, None, None]
         priors[..., 2:] = torch.tensor(cell_sizes)
-        maps.append(priors.view(-1, 4))
+        maps.append(priors.permute(2, 0, 1, 3).reshape(-1, 4))
     return torch.cat(maps)
 
 
@@ -34,6 +34,7 @@ def to_offsets(boxes_xyxy: Tensor, priors: Tensor) -> Tensor:
 
 
 def from_offsets(offsets: Tensor, priors: Tensor) -> Tensor:
-    centres = priors[:, :2] + offsets[:, :2] * CENTRE_VARIANCE * priors[:, 2:]
-    halves = priors[:, 2:] * (offsets[:, 2:] * SIZE_VARIANCE).clamp(max=4).exp() / 2
+    """Corners. The four numbers of each run along dimension 1."""
+    (shift, stretch), (centre, size) = offsets.chunk(2, 1), priors.chunk(2, 1)
+    centres, halves = centre + shift * CENTRE_VARIANCE * size, size * (stretch * SIZE_VARIANCE).clamp(max=4).exp() / 2
     return torch.cat([centres - halves, centres + halves], 1)

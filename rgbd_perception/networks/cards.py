@@ -29,6 +29,8 @@ class NetworkConfig(BaseModel):
     keep_aspect: bool = True
     enlarge: bool = True
     """Whether an image with fewer pixels than `input_size` is enlarged to it."""
+    depth_stride: PositiveInt = 1
+    """The depth branch reads every n-th pixel."""
 
     def size_for(self, width: int, height: int) -> tuple[int, int]:
         """The input size for an image: as many pixels as `input_size`, in the image's own proportions."""
@@ -82,10 +84,7 @@ class Checkpoint:
         return Checkpoint(path, card, path.read_bytes())
 
     @cached_property
-    def _sizes(self) -> NetworkConfig:
+    def inputs(self) -> NetworkConfig:
         return NetworkConfig(
             **{key: value for key, value in self.card.config.items() if key in NetworkConfig.model_fields}
         )
-
-    def size_for(self, width: int, height: int) -> tuple[int, int]:
-        return self._sizes.size_for(width, height)

@@ -51,6 +51,11 @@ def encode_depth(depth_m: Tensor) -> Tensor:
     return torch.cat([valid, valid * depth_m.clamp(min=0.1).log(), valid * relief], 1)
 
 
+def thinned(depth_m: Tensor, color: Tensor, step: int) -> Tensor:
+    """Every `step`-th pixel of depth, unless the caller has taken those already."""
+    return depth_m[..., ::step, ::step] if int(depth_m.shape[3]) == int(color.shape[3]) else depth_m
+
+
 def upsample(x: Tensor, like: Tensor) -> Tensor:
     if x.shape[1] > 2 or not torch.jit.is_tracing():
         return F.interpolate(x, size=like.shape[-2:], mode="bilinear")

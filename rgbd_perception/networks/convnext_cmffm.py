@@ -16,6 +16,7 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
+    thinned,
     upsample,
 )
 from rgbd_perception.results import RICE_CLASSES
@@ -29,8 +30,6 @@ class SegmenterConfig(NetworkConfig):
     depth_blocks: tuple[int, int, int, int]
     depth_kernel: int
     depth_mlp_ratio: int
-    depth_stride: int
-    """The depth branch reads every n-th pixel."""
     reduction: int
     """How much narrower than its input the hidden layer of a CMFFM's gates is."""
     decoder_width: int
@@ -147,9 +146,22 @@ class ConvNeXtCMFFM(Network):
         )
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
-        step = self.config.depth_stride
+        return self.unfold(self.cell_logits(color, depth_m))
+
+    def unfold(self, cells: Tensor) -> Tensor:
+        return F.pixel_shuffle(cells, 4 // self.config.output_stride)
+
+    @torch.no_grad()
+    def centre_logits(self) -> None:
+        """Makes each pixel's logits add up to 0, which changes no probability."""
+        for weight in self.head.parameters():
+            by_class = weight.unflatten(0, (len(self.config.classes), -1))
+            by_class -= by_class.mean(0)
+
+    def cell_logits(self, color: Tensor, depth_m: Tensor) -> Tensor:
+        """At a quarter of the input's resolution, with each cell's pixels along the channels."""
+        depth = self.depth_stem(encode_depth(thinned(depth_m, color, self.config.depth_stride)))
         color = patches = self.color_stem(self.normalize(color))
-        depth = self.depth_stem(encode_depth(depth_m[..., ::step, ::step]))
         skips = []
         for color_stage, depth_stage, fusion, norm in zip(
             self.color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
@@ -159,7 +171,7 @@ class ConvNeXtCMFFM(Network):
         x = skips.pop()
         for conv, skip in zip(self.decoder, reversed(skips), strict=True):
             x = conv(upsample(x, skip) + skip)
-        return F.pixel_shuffle(self.head(self.detail(torch.cat([x, patches], 1))), 4 // self.config.output_stride)
+        return self.head(self.detail(torch.cat([x, patches], 1)))
 
 
 PRESETS = {

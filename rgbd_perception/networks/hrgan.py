@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import Network, upsample
-from rgbd_perception.networks.outputs import less_highlights
+from rgbd_perception.networks.outputs import PAST_WHITE
 
 MASK_FLOOR, MASK_FULL = 0.1, 0.4
 """The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
@@ -123,9 +123,16 @@ class HRGAN(Network):
 
 
 def apply_correction(color: Tensor, correction: Tensor) -> Tensor:
-    """Takes the highlights out of images of any size."""
-    white = torch.minimum(torch.minimum(color[:, :1], color[:, 1:2]), color[:, 2:])
-    return less_highlights(color, white, *(upsample(plane, color) for plane in correction.chunk(2, 1)))
+    """Takes the highlights out of images of any size.
+
+    A highlight mixes in white, so it shows as a rise in the darkest channel. A correction holds the level that this
+    channel would have on matte skin, and how much of the excess to take. The excess is measured on the image itself, so
+    a coarse correction removes a fine highlight and leaves its neighbours alone. Each channel loses in proportion to
+    its distance from white, which keeps the hue: no correction can ripen a fruit.
+    """
+    strength, matte_white = upsample(correction, color).chunk(2, 1)
+    white = color.amin(1, keepdim=True)
+    return color - strength * F.relu(white - matte_white.clamp(min=0)) / (PAST_WHITE - white) * (PAST_WHITE - color)
 
 
 def patch_discriminator(width: int) -> nn.Sequential:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cv2
 import numpy as np
 from scipy.special import expit, logit
@@ -25,10 +23,10 @@ PAST_WHITE = 1.25
 def to_tomatoes(predictions: np.ndarray, min_score: float, size: tuple[int, int]) -> Tomatoes:
     """One NMS over both branches and all classes. The priors that agree with a winner vote on its box and class.
 
-    The predictions' boxes are corners, as shares of the image's `size`.
+    `predictions` is (CHANNELS, priors). Its boxes are corners, as shares of the image's `size`.
     """
-    rows = predictions.take(np.flatnonzero(predictions[:, FRUIT] >= logit(min(min_score, VOTING_SCORE))), axis=0)
-    rows = rows.take(np.argsort(-rows[:, FRUIT], kind="stable")[:MAX_CANDIDATES], axis=0)
+    likely = np.flatnonzero(predictions[FRUIT] >= np.float32(logit(min(min_score, VOTING_SCORE))))
+    rows = predictions.take(likely[np.argsort(-predictions[FRUIT, likely], kind="stable")[:MAX_CANDIDATES]], axis=1).T
     corners, scores = rows[:, BOX].clip(0, 1) * np.array(2 * size, np.float32), expit(rows[:, FRUIT])
     x1, y1, x2, y2 = np.ascontiguousarray(corners.T)
     eligible = np.flatnonzero((scores >= min_score) & (x2 - x1 >= 1) & (y2 - y1 >= 1))
@@ -63,23 +61,32 @@ def to_mask(scores: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return mask
 
 
-def less_highlights(color: Any, white: Any, strength: Any, matte_white: Any) -> Any:
-    """Of arrays or tensors from 0 to 1, where `white` is the colour's darkest channel.
+def without_highlights(planes: np.ndarray, correction: np.ndarray) -> np.ndarray:
+    """`hrgan.apply_correction` on (3, H, W) uint8, which is several times as fast on a CPU."""
+    size = planes.shape[2], planes.shape[1]
+    strength, matte_white = (
+        cv2.resize(plane, size) for plane in (255 * correction + 0.5).clip(0, 255).astype(np.uint8)
+    )
 
-    A highlight mixes in white, so it shows as a rise in the darkest channel. A correction holds the level that this
-    channel would have on matte skin, and how much of the excess to take. The excess is measured on the image itself, so
-    a coarse correction removes a fine highlight and leaves its neighbours alone. Each channel loses in proportion to
-    its distance from white, which keeps the hue: no correction can ripen a fruit.
-    """
-    return color - strength * (white - matte_white).clip(min=0) / (PAST_WHITE - white) * (PAST_WHITE - color)
+    def headroom(plane: np.ndarray) -> np.ndarray:
+        return cv2.convertScaleAbs(plane, alpha=-1 / PAST_WHITE, beta=255)
+
+    white = cv2.min(cv2.min(planes[0], planes[1]), planes[2])
+    share = cv2.divide(
+        cv2.multiply(cv2.subtract(white, matte_white), strength, scale=1 / 255), headroom(white), scale=128
+    )
+    clean = np.empty_like(planes)
+    for plane, out in zip(planes, clean, strict=True):
+        cv2.subtract(plane, cv2.multiply(share, headroom(plane), scale=1 / 128), dst=out)
+    return clean
+
+
+def to_planes(color: np.ndarray) -> np.ndarray:
+    planes = np.empty((3, *color.shape[:2]), np.uint8)
+    cv2.split(color, list(planes))
+    return planes
 
 
 def to_clean(color: np.ndarray, correction: np.ndarray) -> np.ndarray:
     """An RGB image of any size without its highlights."""
-    strength, matte_white = (cv2.resize(plane, color.shape[1::-1]).ravel() for plane in correction.astype(np.float32))
-    clean, touched = color.copy(), np.flatnonzero(strength)
-    pixels = clean.reshape(-1, 3)
-    planes = np.ascontiguousarray(pixels.take(touched, axis=0).T) / np.float32(255)
-    planes = less_highlights(planes, planes.min(axis=0), strength[touched], matte_white[touched])
-    pixels[touched] = (planes * 255 + 0.5).clip(0, 255).astype(np.uint8).T
-    return clean
+    return cv2.merge(list(without_highlights(to_planes(color), correction)))

@@ -17,6 +17,7 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
+    thinned,
 )
 from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY
 from rgbd_perception.results import TOMATO_CLASSES
@@ -111,7 +112,7 @@ def mobile_depth_trunk() -> Trunk:
 
 
 class Branch(nn.Module):
-    """One SSD. Gives (B, priors, CHANNELS)."""
+    """One SSD. Gives (B, CHANNELS, priors)."""
 
     def __init__(self, trunk: Trunk, config: DetectorConfig) -> None:
         super().__init__()
@@ -127,7 +128,7 @@ class Branch(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         maps = (head(features) for head, features in zip(self.heads, self.trunk(x), strict=True))
-        return torch.cat([m.permute(0, 2, 3, 1).reshape(x.shape[0], -1, CHANNELS) for m in maps], 1)
+        return torch.cat([each.flatten(2) for m in maps for each in m.split(CHANNELS, 1)], 2)
 
 
 class RDSSD(Network):
@@ -138,41 +139,37 @@ class RDSSD(Network):
         self.config = config
         if config.trunk == "ssd300":
             color, depth = (ssd300_trunk(config.backbone, channels, pretrained) for channels in (3, DEPTH_CHANNELS))
-            self.depth_stride = 1
         else:
             color, depth = mobile_color_trunk(config.backbone, pretrained), mobile_depth_trunk()
-            self.depth_stride = 2
         self.color, self.depth = Branch(color, config), Branch(depth, config)
 
     def priors(self, width: int, height: int) -> Tensor:
         """Colour's priors and then depth's, as centre and size in input pixels."""
         return make_priors(width, height, self.config.strides, self.config.prior_sizes).repeat(2, 1)
 
+    def _branches(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What each branch predicts, and for each depth prior 1 if it saw anything, or 0 if it is over a hole."""
+        config = self.config
+        depth = encode_depth(thinned(depth_m, color, config.depth_stride))
+        valid = depth[:, :1]
+        seen = [F.max_pool2d(valid, stride // config.depth_stride, ceil_mode=True) for stride in config.strides]
+        seen = [each.flatten(2) for each, sizes in zip(seen, config.prior_sizes, strict=True) for _ in sizes]
+        return self.color(self.normalize(color)), self.depth(depth), torch.cat(seen, 2)
+
     def forward(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
-        """Each prior's raw prediction, and whether it saw anything: a depth prior over a hole did not."""
-        depth = encode_depth(depth_m[..., :: self.depth_stride, :: self.depth_stride])
-        seen = [
-            F.max_pool2d(depth[:, :1], stride // self.depth_stride, ceil_mode=True)
-            .flatten(1)[..., None]
-            .expand(-1, -1, len(sizes))
-            .flatten(1)
-            for stride, sizes in zip(self.config.strides, self.config.prior_sizes, strict=True)
-        ]
-        depth_seen = torch.cat(seen, 1)
-        predictions = torch.cat([self.color(self.normalize(color)), self.depth(depth)], 1)
-        return predictions, torch.cat([torch.ones_like(depth_seen), depth_seen], 1) > 0
+        """For training: each prior's raw prediction as (B, priors, CHANNELS), and whether it saw anything."""
+        by_color, by_depth, seen = self._branches(color, depth_m)
+        return torch.cat([by_color, by_depth], 2).mT, torch.cat([torch.ones_like(seen), seen], 2)[:, 0] > 0
 
     def detect(self, color: Tensor, depth_m: Tensor) -> Tensor:
-        """Each prior's prediction when it runs: blind priors are silenced and colour has had its veto."""
-        predictions, seen = self(color, depth_m)
-        by_color, by_depth = predictions.chunk(2, 1)
-        fruit, maturity = by_depth[..., FRUIT], by_depth[..., MATURITY]
+        """For running, as (B, CHANNELS, priors): blind priors are silenced and colour has had its veto."""
+        by_color, by_depth, seen = self._branches(color, depth_m)
+        box, fruit, maturity, occluded = by_depth.split([4, 1, 3, 1], 1)
         if self.config.color_veto is not None:
-            fruit = torch.minimum(fruit, by_color[..., FRUIT] + self.config.color_veto)
-            maturity = by_color[..., MATURITY]
-        fruit = fruit.masked_fill(~seen.chunk(2, 1)[1], NO_FRUIT_LOGIT)
-        by_depth = torch.cat([by_depth[..., :FRUIT], fruit[..., None], maturity, by_depth[..., MATURITY.stop :]], 2)
-        return torch.cat([by_color, by_depth], 1)
+            fruit = torch.minimum(fruit, by_color[:, FRUIT : FRUIT + 1] + self.config.color_veto)
+            maturity = by_color[:, MATURITY]
+        fruit = fruit * seen + NO_FRUIT_LOGIT * (1 - seen)
+        return torch.cat([by_color, torch.cat([box, fruit, maturity, occluded], 1)], 2)
 
 
 def _paper_prior_sizes() -> tuple[tuple[tuple[float, float], ...], ...]:
@@ -200,6 +197,7 @@ PRESETS = {
     # At this size a Kinect V2 sees a 65 mm fruit as 51 px at 0.5 m and 17 px at 1.5 m. Close-ups need the last map.
     "compact": DetectorConfig(
         input_size=(704, 384),
+        depth_stride=2,
         trunk="mobile",
         backbone="mobilenetv4_conv_small.e2400_r224_in1k",
         strides=(8, 16, 32),

@@ -39,7 +39,9 @@ class _Calibration(BaseModel):
 
 def read_camera(path: Path) -> Camera:
     file = read_model(_Calibration, path)
-    fx, _, cx, _, fy, cy, *_ = file.camera_matrix.data
+    fx, _, cx, _, fy, cy, *last_row = file.camera_matrix.data
+    if last_row != [0, 0, 1]:
+        raise PerceptionError(f"{path}: camera_matrix must end in 0, 0, 1; MATLAB's needs transposing")
     distortion = tuple(file.distortion_coefficients.data)
     try:
         return Camera(file.image_width, file.image_height, fx, fy, cx, cy, distortion, file.distortion_model)

@@ -16,6 +16,7 @@ STEP_M = 0.04
 """Neighbouring pixels that are further apart than this in depth belong to different things."""
 LEAST_SAMPLES = 8
 NEIGHBOURS = np.ones((3, 3), np.uint8)
+NO_SPIKES = Spikes(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 3, 3)))
 
 
 def find_spikes(mask: np.ndarray, frame: RgbdFrame) -> Spikes:
@@ -24,6 +25,8 @@ def find_spikes(mask: np.ndarray, frame: RgbdFrame) -> Spikes:
     depth_m = frame.depth_m[::step, ::step]
     on_spike = mask[::step, ::step] == SPIKE
     measured = on_spike & (depth_m > 0)
+    if np.count_nonzero(measured) < LEAST_SAMPLES:
+        return NO_SPIKES
     surface_m = np.where(measured, depth_m, np.float32(np.inf))
     # Thin things are full of small holes, which must not cut a spike into pieces.
     surface_m = np.where(on_spike & ~measured, cv2.erode(surface_m, NEIGHBOURS), surface_m)
@@ -34,7 +37,7 @@ def find_spikes(mask: np.ndarray, frame: RgbdFrame) -> Spikes:
     owners = cv2.connectedComponents(body.view(np.uint8))[1][rows, columns].astype(np.intp)
     kept = np.flatnonzero(np.bincount(owners)[owners] >= LEAST_SAMPLES)
     if not len(kept):
-        return Spikes(np.empty((0, 3)), np.empty((0, 3)), np.empty((0, 3, 3)))
+        return NO_SPIKES
     kept = kept[owners[kept].argsort(kind="stable")]
     rows, columns = rows[kept], columns[kept]
     points = frame.camera.rays(np.column_stack([columns, rows]) * step) * depth_m[rows, columns, None].astype(float)

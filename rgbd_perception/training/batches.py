@@ -19,6 +19,7 @@ from rgbd_perception.results import RICE_CLASSES
 from rgbd_perception.training.compositing import with_depth
 from rgbd_perception.training.crops import random_crop
 from rgbd_perception.training.dataset import Dataset
+from rgbd_perception.training.mask_files import UNLABELLED
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.samples import Sample
 from rgbd_perception.training.tasks import TASKS, Batch
@@ -46,15 +47,20 @@ class Batches(torch.utils.data.Dataset[Batch]):
         faults: list[str] = []
         size = 0
         for dataset in self.datasets:
+            marked = self._task.needs != "labels" or dataset.source.empty
             for index in range(len(dataset)):
                 try:
                     if faults or size > KEPT_BYTES:
-                        dataset[index]
+                        sample = dataset[index]
                     else:
-                        self._kept[dataset, index] = self._load(dataset, index)
-                        size += self._kept[dataset, index][0].nbytes
+                        sample, _ = self._kept[dataset, index] = self._load(dataset, index)
+                        size += sample.nbytes
                 except PerceptionError as error:
                     faults.append(str(error))
+                    continue
+                marked = marked or not np.isin(np.asarray(sample.labels), (0, UNLABELLED)).all()
+            if not marked and not faults:
+                faults.append(f"the masks of {dataset.source.path} mark nothing: 0 is background, and 255 unlabelled")
         if faults:
             more = [f"and {len(faults) - LISTED_FAULTS} more"] * (len(faults) > LISTED_FAULTS)
             raise PerceptionError("\n  ".join(["the training data has bad files:", *faults[:LISTED_FAULTS], *more]))

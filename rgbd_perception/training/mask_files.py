@@ -20,7 +20,10 @@ def read_class_names(folder: Path) -> list[str] | None:
     for file in (folder / "classes.txt", folder / "labelmap.txt", folder.parent / "classes.txt"):
         if file.is_file():
             with parsing(file):
-                return list(_colors(file)) if file.stem == "labelmap" else read_lines(file)
+                names = list(_colors(file)) if file.stem == "labelmap" else read_lines(file)
+            if not 0 < len(names) < UNLABELLED:
+                raise PerceptionError(f"{file} must name from 1 to {UNLABELLED - 1} classes, a line each")
+            return names
     return None
 
 

@@ -26,7 +26,7 @@ from rgbd_perception.training.metrics import match_boxes
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA GPU")
 NETWORKS = open_networks(PipelineSettings())
-SHAPES = [(1, 3, 96, 160), (1, 1, 96, 160), (1, 2, 8, 16)]
+SHAPES = [(1, 3, 96, 160), (1, 1, 48, 80)]
 
 
 class LikeAGpu(torch.overrides.TorchFunctionMode):
@@ -84,7 +84,7 @@ def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precis
     stage = (
         Detect(network, height, width) if name == "rd_ssd" else {"hrgan": FindHighlights}.get(name, Segment)(network)
     )
-    example = example_inputs([(1, 3, height, width), (1, 1, height, width), SHAPES[2]][: 1 if name == "hrgan" else 3])
+    example = example_inputs([(1, 3, height, width), (1, 1, height, width)][: 1 if name == "hrgan" else 2])
     wanted = stage.eval().requires_grad_(False)(*example).float()
     halves = tuple(t.half() for t in example)
     network.ready_for_fp16()

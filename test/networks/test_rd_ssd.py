@@ -16,7 +16,7 @@ def test_the_paper_preset_has_17464_priors():
     assert [len(sizes) for sizes in network.config.prior_sizes] == [4, 6, 6, 6, 4, 4]
     priors = network.priors(300, 300)
     assert predictions.shape[1] == len(priors) == 17_464
-    assert priors[1].tolist() == pytest.approx([150 / 38, 150 / 38, 60, 60])  # Scale 0.2.
+    assert priors[38 * 38].tolist() == pytest.approx([150 / 38, 150 / 38, 60, 60])  # Scale 0.2.
     assert priors[8731 - 2].tolist() == pytest.approx([150, 150, 270, 270])  # Scale 0.9.
 
 
@@ -25,7 +25,7 @@ def test_colour_decides_maturity_and_can_veto_depth():
     for head in network.depth.heads:
         head[1].bias[outputs.FRUIT :: outputs.CHANNELS] = 10  # Depth sees a ball everywhere.
     depth_m = torch.ones(1, 1, 64, 64)
-    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), depth_m)[0].chunk(2)
+    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), depth_m)[0].T.chunk(2)
     assert torch.equal(by_depth[:, outputs.FRUIT], by_color[:, outputs.FRUIT] + network.config.color_veto)
     assert torch.equal(by_depth[:, outputs.MATURITY], by_color[:, outputs.MATURITY])
 
@@ -52,7 +52,7 @@ def test_one_fruit_gives_one_detection_whatever_its_class_or_branch():
     predictions[:, outputs.FRUIT] = torch.tensor([3.0, 1, 2, 0.5, -1])
     predictions[:, outputs.MATURITY] = 9 * torch.eye(3)[[2, 1, 0, 1, 0]]
     predictions[:, outputs.BOX] = box_convert(priors, "cxcywh", "xyxy") / torch.tensor([100, 50, 100, 50])
-    found = outputs.to_tomatoes(predictions.numpy(), 0.5, (200, 150))
+    found = outputs.to_tomatoes(predictions.T.numpy(), 0.5, (200, 150))
     np.testing.assert_allclose(found.boxes_xyxy, [[20, 30, 60, 90], [120, 60, 160, 120], [176, 0, 200, 45]], atol=1e-4)
     assert found.maturities.tolist() == [2, 0, 1]
-    assert len(outputs.to_tomatoes(predictions.numpy() - 20, 0.5, (100, 50))) == 0
+    assert len(outputs.to_tomatoes(predictions.T.numpy() - 20, 0.5, (100, 50))) == 0

@@ -64,6 +64,10 @@ def test_calibration_files(tmp_path):
     write_camera(path, camera)
     path.write_text(path.read_text().replace("1.0e-05", "1e-5"), encoding="utf-8-sig", newline="\r\n")
     assert read_camera(path) == camera
+    transposed = {"image_width": 9, "image_height": 9, "camera_matrix": {"data": CAMERA.matrix.T.ravel().tolist()}}
+    path.write_text(str(transposed))
+    with pytest.raises(PerceptionError, match="transposing"):
+        read_camera(path)
     path.write_text("image_width: 640")
     with pytest.raises(PerceptionError, match=r"camera\.yaml: image_height"):
         read_camera(path)

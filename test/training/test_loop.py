@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -14,6 +15,7 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.cards import read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.resources import resource
+from rgbd_perception.sources.image_files import read_color, write_image
 from rgbd_perception.training import loop, tasks
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.yaml_files import read_model
@@ -23,6 +25,9 @@ from rgbd_perception.yaml_files import read_model
 def frames(tmp_path_factory):
     folder = tmp_path_factory.mktemp("frames")
     assert command("simulate", "--out", folder, "--frames", 2, "--size", "320x180") == 0
+    for mask in folder.glob("labels/*"):  # Something for a segmenter to learn: red is "spike".
+        color = read_color(folder / "color" / mask.name).astype(int)
+        write_image(mask, np.uint8(color[..., 0] > color[..., 1] + 20))
     return folder
 
 
@@ -96,6 +101,13 @@ def test_every_bad_file_is_named_before_training(frames, tmp_path):
         loop.Training(recipe("convnext_cmffm", tmp_path / "data"), tmp_path / "run")
 
 
+def test_black_and_white_masks_are_not_taken_for_unlabelled(frames, tmp_path):
+    for mask in shutil.copytree(frames, tmp_path / "data").glob("labels/*"):
+        write_image(mask, 255 * read_color(mask)[..., 0])
+    with pytest.raises(PerceptionError, match="255 unlabelled"):
+        loop.Training(recipe("convnext_cmffm", tmp_path / "data"), tmp_path / "run")
+
+
 def test_a_segmenter_learns_the_classes_of_a_room_data_set_but_cannot_drive_the_robot(frames, tmp_path, capsys):
     rooms = shutil.copytree(frames, tmp_path / "rooms")
     (rooms / "classes.txt").write_text("\n".join(f"thing {n}" for n in range(40)))
@@ -106,7 +118,7 @@ def test_a_segmenter_learns_the_classes_of_a_room_data_set_but_cannot_drive_the_
     )
     list(training.run())
     assert command("evaluate", "convnext_cmffm", rooms, "--weights", training.weights, "--engine", "torch") == 0
-    assert float(capsys.readouterr().out.split("mIoU")[1]) > 0.9
+    assert float(capsys.readouterr().out.split("IoU, thing 0")[1].split()[0]) > 0.9
     assert command("run", rooms, "--out", tmp_path / "out", "--segmenter-weights", training.weights) == 2
     assert "has the classes thing 0" in capsys.readouterr().err
 
@@ -128,8 +140,10 @@ def test_a_killed_run_goes_on_and_leaves_weights_that_run(frames, tmp_path):
     assert command("evaluate", "hrgan", frames, "--weights", weights) == 0
 
 
-@pytest.mark.parametrize("network", [*ARCHITECTURES, "rd_ssd_permissive"])
+@pytest.mark.parametrize("network", [*ARCHITECTURES, "rd_ssd_permissive", "nyudv2"])
 def test_shipped_recipes_are_valid_and_use_no_validation_data(network):
     plan = read_model(Recipe, resource(f"config/recipes/{network}.yaml"))
-    assert network.startswith(plan.network)
+    ARCHITECTURES[plan.network].config_type(
+        **ARCHITECTURES[plan.network].presets[plan.preset].model_dump() | plan.changes
+    )
     assert not [source.path for source in plan.data if {"val", "test"} & {source.path.stem, *source.path.parts}]

@@ -1,0 +1,8 @@
+# The same tools and versions as `make lint`, from the checkout's own environment.
+repos:
+  - repo: local
+    hooks:
+      - {id: ruff, name: ruff, entry: .venv/bin/ruff check --fix, language: system, types: [python]}
+      - {id: format, name: ruff format, entry: .venv/bin/ruff format, language: system, types: [python]}
+      - {id: mypy, name: mypy, entry: .venv/bin/mypy, language: system, types: [python], pass_filenames: false}
+      - {id: imports, name: import contract, entry: .venv/bin/lint-imports, language: system, types: [python], pass_filenames: false}
