@@ -47,7 +47,7 @@ setup(
         'backports.zstd>=1.0; python_version < "3.14"',
         "lz4>=4.3",
         "numpy>=1.26",
-        "opencv-python-headless>=4.8",
+        "opencv-python-headless>=4.11",
         "openvino>=2025.0",
         "pillow>=10",
         "pydantic>=2.7",

@@ -41,7 +41,13 @@ def eager(networks: Networks, device: str) -> Callable[[], object]:
         width, height = network.inputs.size_for(*FRAME.size)
         shapes = [(1, 3, height, width), (1, 1, height, width)][: 1 if network is networks.hrgan else 2]
         calls.append(partial(make_stage(network, shapes).to(device), *(t.to(device) for t in example_inputs(shapes))))
-    return lambda: [call() for call in calls][-1].cpu()
+
+    def run() -> None:
+        for call in calls:
+            last = call()
+        last.cpu()  # Waits for the GPU.
+
+    return run
 
 
 def compare(preset: str, device: str = "cuda", count: int = 100) -> None:

@@ -33,7 +33,9 @@ class Settings(BaseModel):
 
 
 class PipelineSettings(Settings):
-    crops: Annotated[str, AfterValidator(_known_crops)] = Field(",".join(CROPS), description="What to look for.")
+    crops: Annotated[str, AfterValidator(_known_crops)] = Field(
+        ",".join(CROPS), description="What to look for: tomato, rice or both."
+    )
     engine: Literal["auto", "tensorrt", "cuda", "openvino", "openvino_fp32", "torch"] = Field(
         "auto", description="auto takes the first that works of tensorrt, cuda, openvino, openvino_fp32 and torch."
     )
@@ -52,8 +54,8 @@ class PipelineSettings(Settings):
 
 class TopicSettings(Settings):
     color_topic: str = Field("", description="The colour topic of source:=topics or of a bag.")
-    depth_topic: str = Field("", description="Its depth topic, aligned to colour.")
-    camera_info_topic: str = Field("", description="Its colour camera's CameraInfo topic.")
+    depth_topic: str = Field("", description="The depth topic that goes with it.")
+    camera_info_topic: str = Field("", description="The colour camera's CameraInfo topic.")
 
 
 class PerceptionSettings(PipelineSettings, TopicSettings):

@@ -36,7 +36,10 @@ def demo(
     seconds: Annotated[int, typer.Option(min=1, help="How long to listen.")] = 8,
     out: Annotated[Path, typer.Option(help="Where demo.png and demo.mp4 go.")] = Path("demo_output"),
 ) -> None:
-    """Run a simulated camera, the perception node and a subscriber as three ROS 2 processes."""
+    """See it work on a simulated camera.
+
+    The camera, the perception node and a subscriber run as three ROS 2 processes, in a domain of their own.
+    """
     import numpy as np
 
     from rgbd_perception.report.video import VideoFile

@@ -108,7 +108,7 @@ def _usb() -> str:
 
 
 def doctor() -> None:
-    """Check ROS, DDS, the GPU, the weights and the Kinect, and say how to mend each.
+    """Check this computer's set-up, and say how to mend it.
 
     A fault that matters only with a Kinect V2 is marked `warn`, and does not make the command fail.
     """

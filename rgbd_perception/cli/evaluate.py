@@ -26,7 +26,8 @@ def evaluate(
     split: Annotated[str, typer.Option(help="Which images of a YOLO data.yaml.")] = "val",
     depth: Annotated[Path | None, typer.Option(help="A folder with a depth image NAME.png for each photo.")] = None,
     add: Annotated[
-        Literal["depth", "foliage", "glare"] | None, typer.Option(help="Give labelled photos this, made up.")
+        Literal["depth", "foliage", "glare"] | None,
+        typer.Option(help="Add made-up depth, leaves or highlights to labelled photos."),
     ] = None,
     tiled: Annotated[bool, typer.Option("--tiled", help="Shrink the photos, eight to a 960x540 frame.")] = False,
     missing_depth: Annotated[float, typer.Option(min=0, max=1, help="The share of depth to take away.")] = 0,
@@ -35,7 +36,7 @@ def evaluate(
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder for scores.json and plots.")] = None,
 ) -> None:
-    """Score a network on labelled data, through the same pipeline as `run`."""
+    """Score a network on labelled data, as `run` would run it."""
     values = {"engine": engine, "highlight_removal": highlight_removal, "min_score": min_score}
     if weights:
         values[WEIGHTS_SETTINGS.get(what, "detector_weights")] = weights

@@ -1,9 +1,12 @@
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from rgbd_perception.cli.common import DEFAULTS, parse_size, progress, require_unused
+
+MOST_WORKERS = 8
 
 
 def simulate(
@@ -23,7 +26,8 @@ def simulate(
     from rgbd_perception.report.simulated import write_frame_folder
     from rgbd_perception.simulator.sequences import passes
 
-    shots = progress(passes(crop, scenes, frames, seed, image_size, speed), "Rendering", scenes * frames)
+    workers = max(1, min(len(os.sched_getaffinity(0)), MOST_WORKERS, scenes * frames // 4))
+    shots = progress(passes(crop, scenes, frames, seed, image_size, speed, workers), "Rendering", scenes * frames)
     if bag:
         if out.exists():
             out.rmdir()  # It is empty, and the bag writer makes its own.

@@ -30,7 +30,7 @@ class Network(nn.Module):
         for norm in self.modules():
             if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
                 spread = (norm.running_var + norm.eps).sqrt()
-                norm.weight *= (spread + norm.eps).sqrt() / spread
+                norm.weight.mul_((spread + norm.eps).sqrt() / spread)
                 norm.running_var.copy_(spread)
 
     def normalize(self, color: Tensor) -> Tensor:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import itertools
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.frame import Camera, RgbdFrame
 from rgbd_perception.results import SPIKE
 from rgbd_perception.simulator.renderer import Renderer, View
 from rgbd_perception.simulator.rice_paddy import rice_paddy
+from rgbd_perception.simulator.scene import Scene
 from rgbd_perception.simulator.sensor import KINECT_V2, sense_color, sense_depth
 from rgbd_perception.simulator.tomato_row import tomato_row
 
@@ -40,25 +47,60 @@ class Shot:
         return float(np.mean(points @ self.frame.pose[2, :3]) + self.frame.pose[2, 3]) if len(points) else None
 
 
-def passes(crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int], speed_m_s: float) -> Iterator[Shot]:
-    """For each of `scenes` scenes, `frames` frames from a vehicle that drives along it and sways a little."""
+def _grow(crop: str, seed: int, number: int, travel_m: float) -> tuple[Scene, np.random.Generator]:
+    rng = np.random.default_rng([seed, number])
+    return SCENES[crop](rng, travel_m=travel_m), rng
+
+
+@functools.lru_cache(1)
+def _renderer(plot: tuple[str, int, int, float]) -> Renderer:
+    return Renderer(_grow(*plot)[0])
+
+
+def _render(plot: tuple[str, int, int, float], camera: Camera, pose: np.ndarray) -> View:
+    """A worker grows the scene again from its seed, which is quicker than sending it."""
+    return _renderer(plot).render(camera, pose)
+
+
+def passes(
+    crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int], speed_m_s: float, workers: int = 1
+) -> Iterator[Shot]:
+    """For each of `scenes` scenes, `frames` frames from a vehicle that drives along it and sways a little.
+
+    They are the same with any number of `workers`.
+    """
     camera = KINECT_V2.resized(*size)
-    for number in range(scenes):
-        rng = np.random.default_rng([seed, number])
-        scene = SCENES[crop](rng, travel_m=speed_m_s * (frames - 1) / FRAME_RATE)
-        renderer = Renderer(scene)
-        for step in range(frames):
-            seconds, index = step / FRAME_RATE, number * frames + step
-            pose = scene.pose.copy()
-            pose[:3, 3] += (speed_m_s * seconds, 0, 0.004 * np.sin(5 * seconds))
-            pose[:3, :3] @= Rotation.from_rotvec(0.006 * np.sin(np.array([3.1, 2.3, 4.3]) * seconds)).as_matrix()
-            view = renderer.render(camera, pose)
-            color, clean = sense_color(rng, view.color, view.clean)
-            stamp_ns = (number + 1) * PAUSE_NS + index * 10**9 // FRAME_RATE
-            frame = RgbdFrame(
-                color, sense_depth(rng, view.depth_m, camera), camera, stamp_ns, f"{index:06d}", pose=pose
-            )
-            yield Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m)
+
+    def ordered(pool: Executor) -> Iterator[Callable[[], Shot]]:
+        for number in range(scenes):
+            plot = crop, seed, number, speed_m_s * (frames - 1) / FRAME_RATE
+            scene, rng = _grow(*plot)
+            for step in range(frames):
+                seconds, pose = step / FRAME_RATE, scene.pose.copy()
+                pose[:3, 3] += (speed_m_s * seconds, 0, 0.004 * np.sin(5 * seconds))
+                pose[:3, :3] @= Rotation.from_rotvec(0.006 * np.sin(np.array([3.1, 2.3, 4.3]) * seconds)).as_matrix()
+                rendering = pool.submit(_render, plot, camera, pose)
+                yield functools.partial(sensed, rendering, scene, rng, pose, number, number * frames + step)
+
+    def sensed(
+        rendering: Future[View], scene: Scene, rng: np.random.Generator, pose: np.ndarray, number: int, index: int
+    ) -> Shot:
+        view = rendering.result()
+        color, clean = sense_color(rng, view.color, view.clean)
+        stamp_ns = (number + 1) * PAUSE_NS + index * 10**9 // FRAME_RATE
+        frame = RgbdFrame(color, sense_depth(rng, view.depth_m, camera), camera, stamp_ns, f"{index:06d}", pose=pose)
+        return Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m)
+
+    pool: Executor = ThreadPoolExecutor(1)
+    if workers > 1:  # Embree holds the GIL.
+        spawn = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(workers, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    with pool:
+        coming = ordered(pool)
+        under_way = deque(itertools.islice(coming, workers + 1))
+        while under_way:
+            yield under_way.popleft()()
+            under_way.extend(itertools.islice(coming, 1))
 
 
 def panning_views(crop: str, seed: int, size: tuple[int, int], count: int = 45) -> Iterator[RgbdFrame]:

@@ -16,9 +16,8 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.networks.cards import Card, Checkpoint
+from rgbd_perception.networks.cards import Card, Checkpoint, NetworkConfig
 from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_network, save_checkpoint
-from rgbd_perception.networks.common import Network
 from rgbd_perception.resources import weights_path
 from rgbd_perception.training import precision
 from rgbd_perception.training.batches import Batches
@@ -31,8 +30,8 @@ WARM_UP_SHARE = 0.03
 CALIBRATION_BATCHES = 12
 
 
-def _first_network(recipe: Recipe) -> tuple[Network, Card]:
-    """The network to start from, and its card with this recipe's data and terms added."""
+def _starting_point(recipe: Recipe) -> tuple[NetworkConfig, dict[str, torch.Tensor], Card]:
+    """The configuration, any weights to start from, and their card with this recipe's data and terms added."""
     architecture = ARCHITECTURES[recipe.network]
     if recipe.preset not in architecture.presets:
         raise PerceptionError(f"preset '{recipe.preset}' is not one of {', '.join(architecture.presets)}")
@@ -48,13 +47,10 @@ def _first_network(recipe: Recipe) -> tuple[Network, Card]:
             )
         config = card.config
     changed = validated(architecture.config_type, config | recipe.changes, "the recipe's changes")
-    network = architecture.build(changed, pretrained=recipe.start == "imagenet")
-    own = network.state_dict()  # A layer whose shape the changes alter starts afresh.
-    network.load_state_dict(own | {key: w for key, w in weights.items() if key in own and w.shape == own[key].shape})
     card.config, card.int8_ranges = changed.model_dump(mode="json"), {}
     card.data = list(dict.fromkeys(card.data + [source.credit or source.path.name for source in recipe.data]))
     card.terms = " ".join(dict.fromkeys(filter(None, (card.terms, recipe.terms))))
-    return network, card
+    return changed, weights, card
 
 
 def _averaged(average: torch.Tensor, latest: torch.Tensor, count: Any) -> torch.Tensor:
@@ -69,11 +65,16 @@ class Training:
         self.recipe, self.folder, self.step = recipe, folder, 0
         self.weights = folder / f"{recipe.network}.safetensors"
         state = self._saved_state()
-        torch.manual_seed(recipe.seed)
-        network, self._card = _first_network(recipe)
+        config, weights, self._card = _starting_point(recipe)
         self._first_steps = self._card.steps
-        self._batches = Batches(recipe, network.config)
+        self._batches = Batches(recipe, config)
         self._batches.check()
+        torch.manual_seed(recipe.seed)
+        network = ARCHITECTURES[recipe.network].build(config, pretrained=recipe.start == "imagenet")
+        own = network.state_dict()  # A layer whose shape the recipe changes starts afresh.
+        network.load_state_dict(
+            own | {key: w for key, w in weights.items() if key in own and w.shape == own[key].shape}
+        )
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._task = TASKS[recipe.network](network, recipe).train()
         self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -126,7 +127,8 @@ class Training:
         steps = range(self.step, recipe.steps)
         sums: Counter[str] = Counter()
         saved_at, saved_step = time.monotonic(), self.step
-        for batch in torch.utils.data.DataLoader(self._batches, batch_size=None, sampler=steps, num_workers=workers):
+        options: dict[str, Any] = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
+        for batch in torch.utils.data.DataLoader(self._batches, batch_size=None, sampler=steps, **options):
             progress = (self.step + 1) / (recipe.steps + 1)
             schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
             for group in self._optimizer.param_groups:

@@ -69,3 +69,10 @@ def test_the_live_camera_pans():
         range(-25, 26), key=lambda x: np.abs(np.roll(first.color, x, 1).astype(int) - last.color)[:, 70:120].sum()
     )
     assert shift == pytest.approx(0.16 * first.camera.fx, abs=1.5)
+
+
+def test_workers_change_nothing():
+    alone, together = (list(passes("tomato", 2, 2, 3, (96, 54), 0.2, workers)) for workers in (1, 2))
+    for first, second in zip(alone, together, strict=True):
+        assert np.array_equal(first.frame.color, second.frame.color)
+        assert np.array_equal(first.frame.depth_m, second.frame.depth_m)
