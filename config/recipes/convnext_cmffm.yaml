@@ -1,9 +1,9 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 15000
-batch: 16
-crop: 160
+steps: 18500
+batch: 12
+crop: 192
 learning_rate: 0.003
 rate_factors:
   color_stem: 0.4
@@ -15,7 +15,8 @@ data:
   - &panicles
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
-    share: 46
+    exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
+    share: 52
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
     green_is_straw: true
@@ -27,17 +28,17 @@ data:
     zoom: [0.2, 0.6]
   - path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 35
+    share: 31
     zoom: [0.85, 1.4]
   - path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
-    share: 6
+    share: 5
     zoom: [0.6, 1.4]
     empty: true
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
-    share: 4
+    share: 3
     empty: true
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)

@@ -40,6 +40,7 @@ class Dataset:
             labelled = {p: truth.get(p.stem, Labels(fault=lacking and f"{p} {lacking}")) for p in self._folder.photos}
             if lacking and not truth:
                 raise PerceptionError(f"{path} has no box labels: if it shows no fruit, mark it as `empty`")
+        labelled = {p: each for p, each in labelled.items() if not any(map(p.match, source.exclude))}
         self._labels = {photo: replace(each, boxes=[]) if source.empty else each for photo, each in labelled.items()}
         self.photos = list(labelled)
         if not self.photos:

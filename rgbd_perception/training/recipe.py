@@ -19,6 +19,8 @@ class DataSource(BaseModel):
     """Which images of a YOLO data.yaml."""
     depth: Path | None = None
     """A folder with NAME.png for each photo: aligned 16-bit millimetres."""
+    exclude: list[str] = []
+    """Patterns of file names to leave out, such as those whose labels are poor."""
     credit: str = ""
     share: PositiveFloat = 1.0
     """How often it is drawn, relative to the other sources."""

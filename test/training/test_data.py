@@ -168,6 +168,8 @@ def test_photos_without_labels_are_not_taken_for_empty(tmp_path):
     write_image(tmp_path / "a.jpg", PHOTO)
     with pytest.raises(PerceptionError, match="has no box labels"):
         Dataset(DataSource(path=tmp_path), "fruit")
+    write_image(tmp_path / "poor_1.jpg", PHOTO)
+    assert len(Dataset(DataSource(path=tmp_path, empty=True, exclude=["poor_*"]), "fruit")) == 1
     assert len(Dataset(DataSource(path=tmp_path, empty=True), "fruit")[0].fruit.boxes_xyxy) == 0
 
 
