@@ -1,7 +1,7 @@
 # The compact segmenter on rooms, to measure what the CMFFM adds. For SUN RGB-D, put in its folder and its classes.
 network: convnext_cmffm
 start: imagenet
-steps: 2000
+steps: 1500
 batch: 12
 crop: 160
 learning_rate: 0.003

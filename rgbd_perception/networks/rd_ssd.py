@@ -194,9 +194,9 @@ PRESETS = {
         refined_maps=2,
         color_veto=None,
     ),
-    # At this size a Kinect V2 sees a 65 mm fruit as 51 px at 0.5 m and 17 px at 1.5 m. Close-ups need the last map.
+    # At this size a Kinect V2 sees a 65 mm fruit as 47 px at 0.5 m and 16 px at 1.5 m. Close-ups need the last map.
     "compact": DetectorConfig(
-        input_size=(704, 384),
+        input_size=(640, 352),
         depth_stride=2,
         trunk="mobile",
         backbone="mobilenetv4_conv_small.e2400_r224_in1k",

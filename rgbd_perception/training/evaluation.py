@@ -77,6 +77,7 @@ def evaluate_detector(job: Evaluation) -> Scores:
         figures |= {"mAP50, three maturities": figure(three.ravel())}
         figures |= {f"AP50, {name}": figure(lines[name]) for name in MATURITIES}
         figures["mAP50, three maturities, above min_score"] = figure(curves(*by_maturity, reported).ravel())
+        figures["mAP50, three maturities, each scored"] = figure(_each_class_scored(pairs).ravel())
         if not any(np.isnan(truth.occluded).any() for truth, _ in pairs):
             six = curves(6, lambda t: 2 * t.maturities.argmax(axis=1) + t.occluded, lambda f: f.classes)
             figures["mAP50, six classes"] = figure(six.ravel())
@@ -85,6 +86,16 @@ def evaluate_detector(job: Evaluation) -> Scores:
     return Scores(
         figures | at_threshold, {"precision_recall": precision_recall, "confusion": confusion, "worst": worst}
     )
+
+
+def _each_class_scored(pairs: list[tuple[FruitLabels, Tomatoes]]) -> np.ndarray:
+    """As Ultralytics validates: a box counts for every class, at its score times that class's probability."""
+    truth = [Boxes(t.boxes_xyxy, t.maturities.argmax(axis=1), t.ignored) for t, _ in pairs]
+    found = [
+        Boxes(f.boxes_xyxy.repeat(3, axis=0), np.tile(range(3), len(f)), (f.scores[:, None] * f.maturity_probs).ravel())
+        for _, f in pairs
+    ]
+    return precision_curves(truth, found, 3)
 
 
 def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, float | None], Confusion]:

@@ -26,7 +26,7 @@ def test_forward_backward_and_export(name, preset):
 
 
 @pytest.mark.parametrize(
-    ("source", "expected"), [((960, 540), (704, 384)), ((1920, 1080), (704, 384)), ((480, 640), (448, 608))]
+    ("source", "expected"), [((960, 540), (640, 352)), ((1920, 1080), (640, 352)), ((480, 640), (416, 544))]
 )
 def test_the_input_keeps_the_images_proportions(source, expected):
     assert ARCHITECTURES["rd_ssd"].presets["compact"].size_for(*source) == expected
