@@ -21,6 +21,7 @@ class OnCpu:
         self._networks = hrgan, segmenter, detector = networks
         # Rice and tomatoes run side by side, each on its share of the cores. That is faster than taking turns on all of
         # them, because small layers and the work around the networks cannot be split.
+        cv2.setNumThreads(1)  # Its idle workers spin, on the cores that the networks need.
         cores = len(os.sched_getaffinity(0))
         share = max(1, cores // 2) if segmenter and detector else cores
         self._find_highlights = Runner(hrgan, engines, threads=cores) if hrgan else None

@@ -52,6 +52,8 @@ def to_tomatoes(predictions: np.ndarray, min_score: float, size: tuple[int, int]
 
 def to_mask(scores: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The argmax of (classes, H, W) at `size`. Plane by plane in OpenCV, it is ten times as fast as NumPy's."""
+    if (scores[0] >= scores[1:]).all():  # All background, as among tomatoes.
+        return np.zeros(size[::-1], np.uint8)
     best = cv2.resize(scores[0], size)
     mask = np.zeros_like(best)
     for index in range(1, len(scores)):
