@@ -30,6 +30,12 @@ def load(name: str, task: str, engine: str) -> Any:
 
 
 def measure(engine: str, crops: str, folder: Path, count: int) -> dict[str, Any]:
+    if engine == "openvino_fp32":  # Ultralytics has no setting for OpenVINO's precision hint.
+        import openvino
+
+        compile_model = openvino.Core.compile_model
+        hint = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+        openvino.Core.compile_model = lambda core, model, *_, **__: compile_model(core, model, "CPU", hint)  # type: ignore
     photos = sorted(folder.glob("color/*.png"))
     models = {MODELS[crop][0]: load(*MODELS[crop], engine) for crop in crops.split(",")}
     for model in models.values():

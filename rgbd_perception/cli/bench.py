@@ -51,6 +51,7 @@ def _show(runs: list[dict[str, Any]]) -> tuple[float, float]:
 def bench(
     engine: Annotated[list[str] | None, option("engine")] = None,
     peers: Annotated[bool, typer.Option("--peers", help="Also time YOLO26n and YOLO26n-seg.")] = False,
+    bf16: Annotated[bool, typer.Option(help="Without it, the peers run as on a CPU that lacks bf16.")] = True,
     crops: Crops = DEFAULTS.crops,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
     preset: Annotated[
@@ -93,7 +94,8 @@ def bench(
         if peers:
             script = resource("benchmarks/yolo_peer.py")
             ask(script, "export")
-            contenders |= {f"YOLO26 on {name}": [script, name, crops] for name in ("openvino", "pytorch")}
+            peer_engines = ("openvino", "pytorch") if bf16 else ("openvino_fp32",)
+            contenders |= {f"YOLO26 on {name}": [script, name, crops] for name in peer_engines}
         runs = [
             [{"name": name} | ask(*each, "frames", frames) for name, each in contenders.items()] for _ in range(rounds)
         ]
