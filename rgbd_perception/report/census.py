@@ -12,9 +12,10 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import MATURITIES, RICE_CLASSES, Result, Tomatoes
 
 SLOWEST_KEPT = 5
-LEAST_SIGHTINGS = 3
+LEAST_SIGHTINGS = 8
 """A track that lasts for fewer frames is more often a mistake than a fruit."""
-SAME_PLACE_M = 0.025
+SAME_PLACE = 0.7
+"""In diameters. Two fruit cannot hang this close."""
 RECENT_FRUIT = 2000
 
 
@@ -67,18 +68,17 @@ class Census:
                 np.array([seen[row].place_m for row in known]) - tomatoes.positions_m[known], axis=0
             )
         for row in sorted(set(rows) - set(known)):
-            place_m, in_view = tomatoes.positions_m[row] + self._travel_m, set(map(id, seen))
-            lost = [fruit for fruit in self._placed[-RECENT_FRUIT:] if id(fruit) not in in_view]
-            gaps_m = np.linalg.norm(np.reshape([fruit.place_m for fruit in lost], (-1, 3)) - place_m, axis=1)
-            if lost and gaps_m.min() < SAME_PLACE_M:
-                seen[row] = self._fruit[keys[row]] = lost[gaps_m.argmin()]
+            place_m, recent = tomatoes.positions_m[row] + self._travel_m, self._placed[-RECENT_FRUIT:]
+            gaps_m = np.linalg.norm(np.reshape([fruit.place_m for fruit in recent], (-1, 3)) - place_m, axis=1)
+            if recent and gaps_m.min() < SAME_PLACE * tomatoes.diameters_m[row]:
+                seen[row] = self._fruit[keys[row]] = recent[gaps_m.argmin()]
             else:
                 seen[row].place_m = place_m
                 self._placed.append(seen[row])
 
     @property
     def fruit(self) -> list[Fruit]:
-        least = min(LEAST_SIGHTINGS, self.frames) if self._tracked else 1
+        least = min(LEAST_SIGHTINGS, (self.frames + 1) // 2) if self._tracked else 1
         return list({id(fruit): fruit for fruit in self._fruit.values() if fruit.sightings >= least}.values())
 
     @property

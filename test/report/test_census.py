@@ -20,9 +20,11 @@ def drive(sightings):
 
 
 def test_a_fruit_that_is_lost_and_found_counts_once_and_a_flicker_not_at_all():
-    census = drive(5 * [{"a": 0, "b": 1}] + [{"a": 0, "flicker": 7}] + 20 * [{"a": 0}] + 5 * [{"a": 0, "c": 1, "d": 2}])
+    census = drive(
+        5 * [{"a": 0, "b": 1}] + [{"a": 0, "flicker": 7}] + 20 * [{"a": 0}] + 9 * [{"a": 0, "c": 1, "d": 2, "twin": 2}]
+    )
     assert [fruit.place_m[0] for fruit in census.fruit] == pytest.approx([0, 0.1, 0.2])
-    assert str(census) == "31 frames; tomatoes: 0 immature, 0 semi_mature, 3 mature"
+    assert str(census) == "35 frames; tomatoes: 0 immature, 0 semi_mature, 3 mature"
 
 
 def test_the_page_draws_each_fruit_and_loads_nothing():
