@@ -51,7 +51,8 @@ def run(
 
     pipeline = Pipeline(settings)
     tracker = Tracker() if track or recording.is_sequence else None
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts its background jobs with SIGINT ignored.
+        signal.signal(number, signal.default_int_handler)
     with closing(
         ResultFolder(out, extras, source.name, recording.rate or (30 if tracker else 1), target_frame)
     ) as folder:
