@@ -92,7 +92,9 @@ def decode_depth(message: Any, unpack: Unpack = unpack) -> np.ndarray:
         pixels = unpack(message)
     else:
         raise PerceptionError(f"depth encoding '{message.encoding}' is not one of {', '.join(DEPTH_ENCODINGS)}")
-    return from_millimetres(pixels) if pixels.dtype == np.uint16 else pixels
+    # Floats are rounded to millimetres, so that one scene gives the same results in either form.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return from_millimetres(pixels if pixels.dtype == np.uint16 else np.rint(pixels * 1000))
 
 
 def _decompress_depth(message: Any) -> np.ndarray:
