@@ -14,12 +14,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rgbd_perception.engines.checks import example_inputs
 from rgbd_perception.engines.inference import Networks
 from rgbd_perception.engines.on_gpu import OnGpu
-from rgbd_perception.engines.stages import make_stage
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.networks.checkpoint import save_untrained
+from rgbd_perception.networks.checkpoint import load_network, save_untrained
 from rgbd_perception.pipeline import open_networks
 from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 
@@ -39,13 +37,14 @@ def eager(networks: Networks, device: str) -> Callable[[], object]:
     calls = []
     for network in filter(None, networks):
         width, height = network.inputs.size_for(*FRAME.size)
-        shapes = [(1, 3, height, width), (1, 1, height, width)][: 1 if network is networks.hrgan else 2]
-        calls.append(partial(make_stage(network, shapes).to(device), *(t.to(device) for t in example_inputs(shapes))))
+        inputs = [torch.rand(1, channels, height, width, device=device) for channels in (3, 1)]
+        eager_network = load_network(network).requires_grad_(False).to(device)
+        calls.append(partial(eager_network, *inputs[: 1 if network is networks.hrgan else 2]))
 
     def run() -> None:
         for call in calls:
             last = call()
-        last.cpu()  # Waits for the GPU.
+        last[0].cpu()  # Waits for the GPU.
 
     return run
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -49,9 +50,10 @@ class Pipeline:
     """One thread at a time may use it.
 
     `settings` may be replaced between frames, to change `min_score`, `reach` or `pick_maturity`.
+    With `build_apart`, OpenVINO engines are built in a child process, which ends when that event is set.
     """
 
-    def __init__(self, settings: PipelineSettings | None = None) -> None:
+    def __init__(self, settings: PipelineSettings | None = None, build_apart: threading.Event | None = None) -> None:
         self.settings = settings = settings or PipelineSettings()
         self._networks = networks = open_networks(settings)
         if networks.segmenter and (classes := tuple(networks.segmenter.card.config["classes"])) != RICE_CLASSES:
@@ -59,7 +61,7 @@ class Pipeline:
                 f"the segmenter {settings.segmenter_weights} has the classes {', '.join(classes)}, "
                 f"where {', '.join(RICE_CLASSES)} are needed"
             )
-        self._engine = make_engine(settings.engine, networks)
+        self._engine = make_engine(settings.engine, networks, build_apart)
         self._beside = ThreadPoolExecutor(1)
 
     @property

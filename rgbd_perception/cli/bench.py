@@ -26,12 +26,14 @@ def _write_frames(folder: Path, crop: str, size: tuple[int, int], tiles: int) ->
     from rgbd_perception.sources.image_files import write_image
 
     views = list(panning_views(crop, DEFAULTS.seed, (size[0] // tiles, size[1] // tiles), count=SWEEP))
+    camera = views[0].camera
+    assert camera is not None
     for index, view in enumerate(views + views[::-1]):
-        assert view.depth_m is not None and view.camera is not None
+        assert view.depth_m is not None
         depth_mm = np.tile(to_millimetres(view.depth_m), (tiles, tiles))
         write_image(folder / f"color/{index:02d}.png", np.tile(view.color, (tiles, tiles, 1)))
         write_image(folder / f"depth/{index:02d}.png", depth_mm)
-        write_camera(folder / "camera.yaml", view.camera.resized(*depth_mm.shape[::-1]))
+    write_camera(folder / "camera.yaml", camera.resized(*depth_mm.shape[::-1]))
 
 
 def _show(runs: list[dict[str, Any]]) -> tuple[float, float]:
@@ -58,7 +60,9 @@ def bench(
         Literal["compact", "paper"], typer.Option(help="paper is timed with random weights.")
     ] = "compact",
     size: Annotated[str, typer.Option(help="Of the simulated frames.")] = DEFAULTS.resolution,
-    scene: Annotated[Literal["tomato", "rice"], typer.Option(help="What they show.")] = "tomato",
+    scene: Annotated[
+        Literal["tomato", "rice"] | None, typer.Option(help="What they show; tomatoes, unless --crops is rice.")
+    ] = None,
     tiles: Annotated[int, typer.Option(min=1, max=4, help="Repeat the scene across and down, for more fruit.")] = 1,
     frames: Annotated[int, typer.Option(min=1, help="How many to time in each round.")] = 100,
     rounds: Annotated[int, typer.Option(min=1, help="The contenders take turns this often.")] = 3,
@@ -81,7 +85,7 @@ def bench(
                 raise PerceptionError(answer.stderr.strip().rpartition("\n")[2])
             return json.loads(answer.stdout.strip().rpartition("\n")[2])
 
-        _write_frames(Path(folder, "frames"), scene, image_size, tiles)
+        _write_frames(Path(folder, "frames"), scene or ("tomato" if "tomato" in crops else "rice"), image_size, tiles)
         if preset == "paper":
             from rgbd_perception.networks.checkpoint import save_untrained
 

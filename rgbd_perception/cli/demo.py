@@ -42,10 +42,10 @@ def demo(
     """
     import numpy as np
 
+    from rgbd_perception.processes import interrupt_once
     from rgbd_perception.report.video import VideoFile
     from rgbd_perception.ros.environment import prepare
     from rgbd_perception.ros.graph import describe_graph
-    from rgbd_perception.ros.main import interrupt_once
     from rgbd_perception.ros.supervisor import Supervisor
     from rgbd_perception.sources.image_files import write_image
 

@@ -15,9 +15,9 @@ def live(
     ] = None,
 ) -> None:
     """Start the graph of harvester.launch.py without `ros2 launch`."""
+    from rgbd_perception.processes import interrupt_once
     from rgbd_perception.ros.environment import prepare
     from rgbd_perception.ros.graph import describe_graph
-    from rgbd_perception.ros.main import interrupt_once
     from rgbd_perception.ros.supervisor import Supervisor
 
     if malformed := [argument for argument in arguments or () if ":=" not in argument]:

@@ -1,4 +1,3 @@
-import signal
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +6,7 @@ import typer
 
 from rgbd_perception.cli.common import DEFAULTS, Crops, Engine, HighlightRemoval, option, progress, require_unused
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.processes import interrupt_once
 from rgbd_perception.settings import PerceptionSettings
 from rgbd_perception.yaml_files import validated
 
@@ -51,8 +51,7 @@ def run(
 
     pipeline = Pipeline(settings)
     tracker = Tracker() if track or recording.is_sequence else None
-    for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts its background jobs with SIGINT ignored.
-        signal.signal(number, signal.default_int_handler)
+    interrupt_once()
     with closing(
         ResultFolder(out, extras, source.name, recording.rate or (30 if tracker else 1), target_frame)
     ) as folder:

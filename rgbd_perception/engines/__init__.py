@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import threading
 from importlib.util import find_spec
 
 from rgbd_perception.engines.inference import Engine, EngineError, Inference, Networks
@@ -42,15 +43,15 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def make_engine(name: str, networks: Networks) -> Engine:
+def make_engine(name: str, networks: Networks, build_apart: threading.Event | None = None) -> Engine:
     """`auto` takes the fastest engine that is installed and passes its check. Any other name is meant as it is."""
     on_cpu = ["openvino", "openvino_fp32", "torch"] if find_spec("openvino") else ["torch"]
     if name not in ("auto", "cuda", "tensorrt"):
-        return OnCpu(networks, [name])
+        return OnCpu(networks, [name], build_apart)
     if not has_gpu():
         if name != "auto":
             raise EngineError(f"engine {name} needs an NVIDIA GPU, and torch finds none: use engine auto")
-        return OnCpu(networks, on_cpu)
+        return OnCpu(networks, on_cpu, build_apart)
     from rgbd_perception.engines.on_gpu import OnGpu
 
     if name != "auto":

@@ -12,7 +12,10 @@ from rgbd_perception.engines.stages import Stage
 
 
 def example_inputs(shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
-    """Balls in the colours of fruit, before something like leaves."""
+    """Balls in the colours of fruit, before something like leaves.
+
+    Three channels are colour and one is depth. A shape without rows is for the depth branch's predictions: all unsure.
+    """
     height, width = shapes[0][2:]
     noise = torch.rand(1, 4, height // 12 + 2, width // 5 + 2, generator=torch.Generator().manual_seed(0))
     noise = F.interpolate(noise, (height, width), mode="bilinear")
@@ -23,7 +26,10 @@ def example_inputs(shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
     leaves = torch.tensor([90, 170, 70]).view(3, 1, 1) * noise[:, :1] + 25 * noise[:, 1:]
     color = torch.where(bulge > 0, skin, leaves).to(torch.uint8)
     depth_m = torch.where(bulge > 0, 0.8 - 0.03 * bulge, 0.9 + 0.3 * noise[:, :1])
-    return [color, *(F.interpolate(depth_m, shape[2:]) for shape in shapes[1:])]
+    return [
+        torch.zeros(shape) if len(shape) == 3 else color if shape[1] == 3 else F.interpolate(depth_m, shape[2:])
+        for shape in shapes
+    ]
 
 
 @torch.no_grad()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -15,22 +17,27 @@ from rgbd_perception.frame import RgbdFrame, resize_color, resize_nearest
 from rgbd_perception.networks.cards import Checkpoint
 from rgbd_perception.networks.outputs import to_mask, to_planes, without_highlights
 
+Inputs = tuple[np.ndarray, np.ndarray]
+
 
 class OnCpu:
-    def __init__(self, networks: Networks, engines: Sequence[str]) -> None:
+    def __init__(self, networks: Networks, engines: Sequence[str], build_apart: threading.Event | None = None) -> None:
         self._networks = hrgan, segmenter, detector = networks
         # Rice and tomatoes run side by side, each on its share of the cores. That is faster than taking turns on all of
         # them, because small layers and the work around the networks cannot be split.
         cv2.setNumThreads(1)  # Its idle workers spin, on the cores that the networks need.
         cores = len(os.sched_getaffinity(0))
-        share = max(1, cores // 2) if segmenter and detector else cores
-        self._find_highlights = Runner(hrgan, engines, threads=cores) if hrgan else None
-        self._segment = Runner(segmenter, engines, threads=share) if segmenter else None
-        self._detect = Runner(detector, engines, threads=share) if detector else None
+        half = max(1, cores // 2)
+        share = half if segmenter and detector else cores
+        self._find_highlights = Runner(hrgan, engines, threads=half, apart=build_apart) if hrgan else None
+        self._segment = Runner(segmenter, engines, threads=share, apart=build_apart) if segmenter else None
+        self._detect = Runner(detector, engines, threads=share, apart=build_apart) if detector else None
+        self._read_depth = Runner(detector, engines, threads=half, apart=build_apart) if detector else None
+        self._beside = ThreadPoolExecutor(1)
 
     @property
     def name(self) -> str:
-        return engine_names([self._find_highlights, self._segment, self._detect])
+        return engine_names([self._find_highlights, self._segment, self._read_depth, self._detect])
 
     def infer(self, frame: RgbdFrame) -> Inference:
         hrgan, segmenter, detector = self._networks
@@ -39,18 +46,33 @@ class OnCpu:
         def planes(size: tuple[int, int]) -> np.ndarray:
             return to_planes(resize_color(frame.color, size))
 
+        def resized(network: Checkpoint) -> Inputs:
+            size, step = network.inputs.size_for(*frame.size), network.inputs.depth_stride
+            depth_m = np.zeros(size[::-1], np.float32) if frame.depth_m is None else resize_nearest(frame.depth_m, size)
+            depth_m = cv2.resize(depth_m, (size[0] // step, size[1] // step), interpolation=cv2.INTER_NEAREST)
+            return planes(size), depth_m[None, None]
+
+        def for_detector() -> Inputs:
+            assert detector and self._read_depth
+            color, depth_m = resized(detector)
+            return color, self._read_depth(depth_m)
+
+        # What the detector needs apart from a correction is made while HRGAN runs.
+        prepared = self._beside.submit(for_detector) if detector else None
         correction = None
         if hrgan and self._find_highlights:
             correction = self._find_highlights(planes(hrgan.inputs.size_for(*frame.size))[None])[0]
 
-        def run(runner: Runner | None, network: Checkpoint | None) -> np.ndarray:
-            assert runner and network
-            size, step = network.inputs.size_for(*frame.size), network.inputs.depth_stride
-            depth_m = np.zeros(size[::-1], np.float32) if frame.depth_m is None else resize_nearest(frame.depth_m, size)
-            depth_m = cv2.resize(depth_m, (size[0] // step, size[1] // step), interpolation=cv2.INTER_NEAREST)
-            color = planes(size) if correction is None else without_highlights(planes(size), correction)
-            return runner(color[None], depth_m[None, None])[0]
+        def run(runner: Runner | None, color: np.ndarray, depth: np.ndarray) -> np.ndarray:
+            assert runner
+            return runner((color if correction is None else without_highlights(color, correction))[None], depth)[0]
 
-        return Inference(
-            correction, lambda: to_mask(run(self._segment, segmenter), frame.size), lambda: run(self._detect, detector)
-        )
+        def mask() -> np.ndarray:
+            assert segmenter
+            return to_mask(run(self._segment, *resized(segmenter)), frame.size)
+
+        def predictions() -> np.ndarray:
+            assert prepared
+            return run(self._detect, *prepared.result())
+
+        return Inference(correction, mask, predictions)

@@ -81,19 +81,21 @@ class _ForOneSize:
             small = _resize_color(color, hrgan.inputs.size_for(*self._size))
             outputs["correction"] = self._runners["hrgan"](small.half())[0].float()
 
-        def run(name: str, network: Checkpoint) -> Tensor:
-            size = network.inputs.size_for(*self._size)
+        def inputs(network: Checkpoint) -> tuple[Tensor, Tensor]:
+            size, step = network.inputs.size_for(*self._size), network.inputs.depth_stride
             resized = _resize_color(color, size)
             if hrgan:
                 resized = 255 * apply_correction(resized / 255, outputs["correction"][None])
             depth_m = F.interpolate(self._depth_m[None, None], size[::-1], mode="nearest-exact")
-            return self._runners[name](resized.half(), depth_m.half()).float()
+            return resized.half(), depth_m[..., ::step, ::step].half().contiguous()
 
         if segmenter:
-            scores = F.interpolate(run("segmenter", segmenter), self._size[::-1], mode="bilinear")
+            scores = self._runners["segmenter"](*inputs(segmenter)).float()
+            scores = F.interpolate(scores, self._size[::-1], mode="bilinear")
             outputs["mask"] = scores[0].argmax(0).to(torch.uint8)
         if detector:
-            predictions = run("detector", detector)[0]
+            (resized, depth_m), detect = inputs(detector), self._runners["detector"]
+            predictions = detect(resized, detect(depth_m))[0].float()
             likely = predictions[FRUIT].argsort(descending=True, stable=True)[:MAX_CANDIDATES]
             outputs["predictions"] = predictions.index_select(1, likely)
         return outputs

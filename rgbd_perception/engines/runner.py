@@ -21,7 +21,7 @@ _BUILDING = threading.Lock()
 
 
 class Runner:
-    """Builds the network for each set of input shapes that it meets. `options` go to the backend's `build`."""
+    """Builds a stage for each set of input shapes that it meets. `options` go to the backend's `build`."""
 
     def __init__(self, checkpoint: Checkpoint, engines: Sequence[str], **options: Any) -> None:
         self._checkpoint, self._engines, self._options = checkpoint, list(engines), options

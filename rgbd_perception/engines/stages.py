@@ -1,6 +1,6 @@
 """The networks with their pre- and post-processing, as the graphs that an engine runs.
 
-Each takes colour as (1, 3, H, W) from 0 to 255, and depth as (1, 1, h, w) metres, already at the network's sizes.
+Colour is (1, 3, H, W) from 0 to 255, and depth (1, 1, h, w) metres, already at the network's sizes.
 """
 
 from __future__ import annotations
@@ -66,8 +66,26 @@ class Segment(Stage):
         return ((short > self.STEPS_A_LOGIT / 2) | found.isnan()).float().mean()
 
 
+def _likeliest(found: Tensor, wanted: Tensor) -> Tensor:
+    return torch.maximum(found, wanted)[0, FRUIT].topk(min(100, found.shape[2])).indices
+
+
+class ReadDepth(Stage):
+    """The detector's depth branch, which takes no colour."""
+
+    tolerance = 0.1
+    network: RDSSD
+
+    def forward(self, depth_m: Tensor) -> Tensor:
+        return self.network.read_depth(depth_m)
+
+    def error(self, found: Tensor, wanted: Tensor) -> Tensor:
+        likely = _likeliest(found, wanted)
+        return (found[0, :, likely].sigmoid() - wanted[0, :, likely].sigmoid()).abs().mean()
+
+
 class Detect(Stage):
-    """Gives (1, CHANNELS, priors), with corners as shares of the image in place of the offsets."""
+    """From colour and what `ReadDepth` gave, to (1, CHANNELS, priors) with corners as shares of the image."""
 
     tolerance = 0.1
     network: RDSSD
@@ -78,14 +96,14 @@ class Detect(Stage):
         shares = network.priors(width, height) / torch.tensor(2 * (width, height))
         self.register_buffer("priors", (shares.T[None] * 2**20).int().contiguous())
 
-    def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
-        predictions = self.network.detect(self.scaled(color), depth_m).float()
+    def forward(self, color: Tensor, by_depth: Tensor) -> Tensor:
+        predictions = self.network.detect(self.scaled(color), by_depth).float()
         corners = from_offsets(predictions[:, BOX], self.get_buffer("priors").float() / 2**20)
         return torch.cat([corners, predictions[:, FRUIT:]], 1)
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         """Of the likeliest priors: the mean error of the probabilities, or ten times that of the corners."""
-        likely = torch.maximum(found, wanted)[0, FRUIT].topk(min(100, found.shape[2])).indices
+        likely = _likeliest(found, wanted)
         found, wanted = (torch.cat([10 * x[0, BOX, likely], x[0, FRUIT:, likely].sigmoid()]) for x in (found, wanted))
         return (found - wanted).abs().mean(1).max()
 
@@ -93,7 +111,7 @@ class Detect(Stage):
 def make_stage(checkpoint: Checkpoint, shapes: Shapes, int8: bool = False) -> Stage:
     network, name = load_network(checkpoint), checkpoint.card.network
     if name == "rd_ssd":
-        stage: Stage = Detect(network, *shapes[0][2:])
+        stage: Stage = ReadDepth(network) if len(shapes) == 1 else Detect(network, *shapes[0][2:])
     else:
         stage = FindHighlights(network) if name == "hrgan" else Segment(network)
     if int8:

@@ -21,8 +21,8 @@ from rgbd_perception.networks.cards import Checkpoint
 log = logging.getLogger(__name__)
 
 
-def build(engine: str, checkpoint: Checkpoint, shapes: Shapes, device: str = "cpu", threads: int = 0) -> Any:
-    """Torch has one pool of threads for the whole process, so `threads` is not used."""
+def build(engine: str, checkpoint: Checkpoint, shapes: Shapes, device: str = "cpu", **_openvino_options: Any) -> Any:
+    """Torch has one pool of threads for the whole process, and builds in it."""
     reference = make_stage(checkpoint, shapes)
     if engine == "torch":
         return lambda *inputs: reference(*map(torch.from_numpy, inputs)).numpy()

@@ -57,9 +57,11 @@ def thinned(depth_m: Tensor, color: Tensor, step: int) -> Tensor:
 
 
 def upsample(x: Tensor, like: Tensor) -> Tensor:
+    if x.shape[2:] == like.shape[2:]:
+        return x
     if x.shape[1] > 2 or not torch.jit.is_tracing():
         return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
-    # The same for OpenVINO, which resizes few channels ten times as fast as a product and a blend of whole rows.
+    # The same as a product and a blend of whole rows. With few channels, OpenVINO does that ten times as fast.
     (rows, columns), (height, width) = map(int, x.shape[2:]), map(int, like.shape[2:])
     x = x @ F.interpolate(torch.eye(columns)[None], width, mode="linear")[0]
     places = ((torch.arange(height) + 0.5) * (rows / height) - 0.5).clamp(0, rows - 1)

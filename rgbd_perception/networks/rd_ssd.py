@@ -128,7 +128,7 @@ class Branch(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         maps = (head(features) for head, features in zip(self.heads, self.trunk(x), strict=True))
-        return torch.cat([each.flatten(2) for m in maps for each in m.split(CHANNELS, 1)], 2)
+        return torch.cat([each.unflatten(1, (-1, CHANNELS)).transpose(1, 2).flatten(2) for each in maps], 2)
 
 
 class RDSSD(Network):
@@ -147,28 +147,32 @@ class RDSSD(Network):
         """Colour's priors and then depth's, as centre and size in input pixels."""
         return make_priors(width, height, self.config.strides, self.config.prior_sizes).repeat(2, 1)
 
-    def _branches(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What each branch predicts, and for each depth prior 1 if it saw anything, or 0 if it is over a hole."""
-        config = self.config
-        depth = encode_depth(thinned(depth_m, color, config.depth_stride))
-        valid = depth[:, :1]
-        seen = [F.max_pool2d(valid, stride // config.depth_stride, ceil_mode=True) for stride in config.strides]
+    def _by_depth(self, depth_m: Tensor) -> tuple[Tensor, Tensor]:
+        """What the depth branch predicts, and for each prior 1 if it saw anything, or 0 if it is over a hole."""
+        config, depth = self.config, encode_depth(depth_m)
+        seen = [F.max_pool2d(depth[:, :1], stride // config.depth_stride, ceil_mode=True) for stride in config.strides]
         seen = [each.flatten(2) for each, sizes in zip(seen, config.prior_sizes, strict=True) for _ in sizes]
-        return self.color(self.normalize(color)), self.depth(depth), torch.cat(seen, 2)
+        return self.depth(depth), torch.cat(seen, 2)
 
     def forward(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
         """For training: each prior's raw prediction as (B, priors, CHANNELS), and whether it saw anything."""
-        by_color, by_depth, seen = self._branches(color, depth_m)
-        return torch.cat([by_color, by_depth], 2).mT, torch.cat([torch.ones_like(seen), seen], 2)[:, 0] > 0
+        by_depth, seen = self._by_depth(thinned(depth_m, color, self.config.depth_stride))
+        predictions = torch.cat([self.color(self.normalize(color)), by_depth], 2)
+        return predictions.mT, torch.cat([torch.ones_like(seen), seen], 2)[:, 0] > 0
 
-    def detect(self, color: Tensor, depth_m: Tensor) -> Tensor:
-        """For running, as (B, CHANNELS, priors): blind priors are silenced and colour has had its veto."""
-        by_color, by_depth, seen = self._branches(color, depth_m)
+    def read_depth(self, thinned_m: Tensor) -> Tensor:
+        """The depth branch's part of `detect`, which need not wait for a clean image. Blind priors are silenced."""
+        by_depth, seen = self._by_depth(thinned_m)
+        box, fruit, rest = by_depth.split([4, 1, 4], 1)
+        return torch.cat([box, fruit * seen + NO_FRUIT_LOGIT * (1 - seen), rest], 1)
+
+    def detect(self, color: Tensor, by_depth: Tensor) -> Tensor:
+        """For running: both branches as (B, CHANNELS, priors), after colour's veto on what `read_depth` gave."""
+        by_color = self.color(self.normalize(color))
         box, fruit, maturity, occluded = by_depth.split([4, 1, 3, 1], 1)
         if self.config.color_veto is not None:
             fruit = torch.minimum(fruit, by_color[:, FRUIT : FRUIT + 1] + self.config.color_veto)
             maturity = by_color[:, MATURITY]
-        fruit = fruit * seen + NO_FRUIT_LOGIT * (1 - seen)
         return torch.cat([by_color, torch.cat([box, fruit, maturity, occluded], 1)], 2)
 
 

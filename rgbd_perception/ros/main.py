@@ -5,24 +5,12 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
-import signal
 import sys
 from contextlib import suppress
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.processes import interrupt_once
 from rgbd_perception.ros.environment import prepare
-
-
-def interrupt_once() -> None:
-    """SIGINT and SIGTERM both raise KeyboardInterrupt, and a second signal does not break into the clean-up."""
-
-    def interrupt(*_: object) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
-        raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, interrupt)
 
 
 def _run(executable: str) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 import time
 import uuid
 from dataclasses import replace
@@ -19,7 +17,7 @@ from rgbd_perception.ros import flavour
 from rgbd_perception.ros.inputs import Inputs
 from rgbd_perception.ros.node import WorkerNode
 from rgbd_perception.ros.outputs import Outputs
-from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings, PipelineSettings
+from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings
 from rgbd_perception.sources.assembly import Assembler
 from rgbd_perception.sources.decoding import stamp_ns
 from rgbd_perception.targets.track import Tracker
@@ -28,7 +26,6 @@ TF_WAIT_S = 0.15
 """A robot's pose at the image's stamp may be published after the image."""
 QUIET_START_S = 3.0
 STUCK_S = 1.5
-WARM_UP = "import sys, rgbd_perception as r; r.Pipeline(r.PipelineSettings.model_validate_json(sys.argv[1])).warm_up()"
 HOPELESS_ERRORS = 30
 """After this many unforeseen errors in a row, as from a lost GPU, the node dies so that it is restarted."""
 
@@ -40,7 +37,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
             PerceptionSettings,
             changeable=("min_score", "reach", "pick_maturity", "max_age"),
         )
-        self._pipeline = Pipeline(self.settings)
+        self._pipeline = Pipeline(self.settings, build_apart=self.stopping)
         self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
         self._assemble = Assembler(
             self._depth_pose, self.settings.color_topic, self.settings.depth_topic, flavour.make_unpack()
@@ -65,24 +62,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         response.success, response.message = True, "running" if request.data else "paused"
         return response
 
-    def _fill_engine_cache(self) -> None:
-        """Building an OpenVINO engine takes torch, which would then hold 900 MB of this process for good."""
-        command = [
-            sys.executable,
-            "-c",
-            WARM_UP,
-            self.settings.model_dump_json(include=set(PipelineSettings.model_fields)),
-        ]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as builder:  # Any fault comes up again here.
-            while builder.poll() is None:
-                if self.stopping.wait(0.02):
-                    builder.kill()
-
     def work(self) -> None:
-        if self._pipeline.engine.startswith("openvino"):
-            self._fill_engine_cache()
-        if self.stopping.is_set():
-            return
         self._pipeline.warm_up()
         self.get_logger().info(f"ready on {self._pipeline.engine}; pairing, decoding and TF: {flavour.describe()}")
         self._inputs.ready, self._ready_at = True, time.monotonic()

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
+from rgbd_perception.processes import end_with_parent
 from rgbd_perception.ros.graph import FINISHED, PACKAGE, REFUSED, RESTART_DELAY_S, Process
 
 STOP_WITHIN_S = 8.0
-PR_SET_PDEATHSIG = 1
 
 
 def _start(process: Process) -> subprocess.Popen[bytes]:
     ours = [sys.executable, "-m", "rgbd_perception.ros.main"] if process.package == PACKAGE else []
-    prctl = ctypes.CDLL(None).prctl
     # Even if this process is killed outright, no node is left to publish targets.
     return subprocess.Popen(
         [*ours, process.executable, *process.arguments],
-        preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
+        preexec_fn=lambda: end_with_parent(signal.SIGTERM),  # noqa: PLW1509
     )
 
 

@@ -43,8 +43,8 @@ def decode_image(data: bytes, flags: int, name: object, max_side: int = MAX_FILE
 
 def read_color(path: Path, upright: bool = True) -> np.ndarray:
     """RGB, turned as its EXIF data says if `upright`."""
-    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    return cv2.cvtColor(decode_image(path.read_bytes(), flags, path), cv2.COLOR_BGR2RGB)
+    flags = cv2.IMREAD_COLOR_RGB | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    return decode_image(path.read_bytes(), flags, path)
 
 
 def read_depth(path: Path) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import pickle
 import signal
 import socket
@@ -14,13 +13,13 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.processes import end_with_parent
 from rgbd_perception.settings import KinectSettings
 from rgbd_perception.sources.kinect import SILENT_S, Capture, Kinect, NotConnectedError, built_pipelines
 
 START_S = 20.0
 """OpenCL compiles its kernels when the device opens."""
 TRIES_A_PIPELINE = 2
-PR_SET_PDEATHSIG = 1
 
 
 class KinectProcess:
@@ -97,6 +96,6 @@ def _capture(link: Any, settings: KinectSettings, pipeline: str) -> None:
 
 
 if __name__ == "__main__":
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # A hung orphan would keep the device for ever.
+    end_with_parent(signal.SIGKILL)  # A hung orphan would keep the device for ever.
     with suppress(ConnectionError):
         _capture(Connection(int(sys.argv[1])), KinectSettings.model_validate_json(sys.argv[2]), sys.argv[3])

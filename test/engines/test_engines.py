@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
@@ -17,7 +18,8 @@ from rgbd_perception.engines.checks import example_inputs
 from rgbd_perception.engines.inference import EngineError, Networks
 from rgbd_perception.engines.on_gpu import OnGpu
 from rgbd_perception.engines.runner import Runner
-from rgbd_perception.engines.stages import Detect, FindHighlights, Segment, make_stage
+from rgbd_perception.engines.stages import Detect, FindHighlights, ReadDepth, Segment, make_stage
+from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.pipeline import Pipeline, open_networks
 from rgbd_perception.settings import PipelineSettings
@@ -26,7 +28,7 @@ from rgbd_perception.training.metrics import match_boxes
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA GPU")
 NETWORKS = open_networks(PipelineSettings())
-SHAPES = [(1, 3, 96, 160), (1, 1, 48, 80)]
+COLOR, DEPTH = (1, 3, 96, 160), (1, 1, 48, 80)
 
 
 class LikeAGpu(torch.overrides.TorchFunctionMode):
@@ -43,7 +45,7 @@ def make(engine):
         pytest.importorskip("torch_tensorrt")
     if engine != "cuda's steps on the cpu":
         return Pipeline(PipelineSettings(engine=engine))
-    with mock.patch.object(pipeline_module, "make_engine", lambda _, networks: OnGpu(networks, ["cuda"], "cpu")):
+    with mock.patch.object(pipeline_module, "make_engine", lambda _, networks, __: OnGpu(networks, ["cuda"], "cpu")):
         return Pipeline()
 
 
@@ -73,18 +75,23 @@ def test_engines_agree_with_fp32_torch_and_results_survive_the_next_frame(engine
 
 
 @pytest.mark.parametrize("preset", ["compact", "paper"])
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precision(name, preset):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("hrgan", FindHighlights), ("convnext_cmffm", Segment), ("rd_ssd", ReadDepth), ("rd_ssd", Detect)],
+)
+def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precision(name, kind, preset):
     torch.manual_seed(0)
     config = ARCHITECTURES[name].presets[preset]
     if (name, preset) == ("convnext_cmffm", "paper"):  # Every kind of layer at its width, without the repeats.
         config = config.model_copy(update={"color_blocks": (1, 1, 1, 1), "depth_blocks": (1, 1, 1, 1)})
     width, height = (64, 32) if config.keep_aspect else config.input_size
     network = ARCHITECTURES[name].build(config)
-    stage = (
-        Detect(network, height, width) if name == "rd_ssd" else {"hrgan": FindHighlights}.get(name, Segment)(network)
-    )
-    example = example_inputs([(1, 3, height, width), (1, 1, height, width)][: 1 if name == "hrgan" else 2])
+    color, depth = (1, 3, height, width), (1, 1, height // config.depth_stride, width // config.depth_stride)
+    if kind is Detect:
+        stage, shapes = Detect(network, height, width), [color, (1, 9, len(network.priors(width, height)) // 2)]
+    else:
+        stage, shapes = kind(network), {FindHighlights: [color], Segment: [color, depth], ReadDepth: [depth]}[kind]
+    example = example_inputs(shapes)
     wanted = stage.eval().requires_grad_(False)(*example).float()
     halves = tuple(t.half() for t in example)
     network.ready_for_fp16()
@@ -94,16 +101,18 @@ def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precis
         assert stage.error(program.module()(*halves).float(), wanted) < stage.tolerance / 5
 
 
-@pytest.mark.parametrize("network", ["segmenter", "detector"])
-def test_an_engine_that_gives_wrong_results_is_passed_over_or_refused(network, caplog):
+@pytest.mark.parametrize(
+    ("network", "shapes"), [("segmenter", [COLOR, DEPTH]), ("detector", [DEPTH]), ("detector", [COLOR, (1, 9, 630)])]
+)
+def test_an_engine_that_gives_wrong_results_is_passed_over_or_refused(network, shapes, caplog):
     good = getattr(NETWORKS, network)
     ranges = {name: peak / 30 for name, peak in good.card.int8_ranges.items()}
     broken = replace(good, card=good.card.model_copy(update={"int8_ranges": ranges}))
-    inputs = [t.numpy() for t in example_inputs(SHAPES)]
+    inputs = [t.numpy() for t in example_inputs(shapes)]
     with pytest.raises(EngineError, match="differ from FP32"):
         Runner(broken, ["openvino"], threads=1)(*inputs)
     runner = Runner(broken, ["openvino", "torch"], threads=1)
-    assert np.array_equal(runner(*inputs), make_stage(good, SHAPES)(*map(torch.from_numpy, inputs)))
+    assert np.array_equal(runner(*inputs), make_stage(good, shapes)(*map(torch.from_numpy, inputs)))
     assert runner.engine == "torch" and "; using torch" in caplog.text
 
 
@@ -122,6 +131,26 @@ def test_a_cached_engine_needs_no_torch_and_a_cut_one_is_rebuilt(tmp_path):
     (file,) = tmp_path.glob("*/*.engine")
     file.write_bytes(file.read_bytes()[:-100])
     assert builds()
+
+
+def test_engines_that_are_built_apart_leave_this_process_without_torch(tmp_path):
+    code = (
+        "import sys, threading; from rgbd_perception import Pipeline, PipelineSettings;"
+        "settings = PipelineSettings(crops='rice', highlight_removal=False, engine='openvino');"
+        "Pipeline(settings, threading.Event()).warm_up((64, 64));"
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
+    assert len(list(tmp_path.glob("*/*.engine"))) == 1
+
+
+def test_building_apart_can_be_stopped_and_tells_why_it_failed():
+    stopping, image = threading.Event(), np.zeros((1, 3, 32, 160), np.uint8)
+    with pytest.raises(EngineError, match="header"):
+        Runner(replace(NETWORKS.hrgan, content=b"cut"), ["openvino"], threads=1, apart=stopping)(image)
+    stopping.set()
+    with pytest.raises(PerceptionError, match="stopped"):
+        Runner(NETWORKS.hrgan, ["openvino", "torch"], threads=1, apart=stopping)(image)
 
 
 @pytest.mark.parametrize(("version", "options"), [("2.8.0", {"use_explicit_typing": True}), ("2.14.0", {})])

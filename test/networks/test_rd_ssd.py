@@ -4,7 +4,7 @@ import torch
 from torchvision.ops import box_convert
 
 from rgbd_perception.networks import boxes, outputs
-from rgbd_perception.networks.rd_ssd import PRESETS, RDSSD
+from rgbd_perception.networks.rd_ssd import NO_FRUIT_LOGIT, PRESETS, RDSSD
 
 
 def test_the_paper_preset_has_17464_priors():
@@ -24,8 +24,9 @@ def test_colour_decides_maturity_and_can_veto_depth():
     network = RDSSD(PRESETS["compact"]).eval().requires_grad_(False)
     for head in network.depth.heads:
         head[1].bias[outputs.FRUIT :: outputs.CHANNELS] = 10  # Depth sees a ball everywhere.
-    depth_m = torch.ones(1, 1, 64, 64)
-    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), depth_m)[0].T.chunk(2)
+    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), network.read_depth(torch.ones(1, 1, 32, 32)))[
+        0
+    ].T.chunk(2)
     assert torch.equal(by_depth[:, outputs.FRUIT], by_color[:, outputs.FRUIT] + network.config.color_veto)
     assert torch.equal(by_depth[:, outputs.MATURITY], by_color[:, outputs.MATURITY])
 
@@ -37,6 +38,7 @@ def test_depth_priors_over_a_hole_are_blind():
     by_color, by_depth = network(torch.rand(1, 3, 64, 96), depth_m)[1][0].chunk(2)
     assert by_color.all()
     assert torch.equal(by_depth, network.priors(96, 64).chunk(2)[1][:, 0] < 32)
+    assert torch.equal(network.read_depth(depth_m[..., ::2, ::2])[0, outputs.FRUIT] > NO_FRUIT_LOGIT, by_depth)
 
 
 @pytest.mark.parametrize("seed", range(5))
