@@ -2,9 +2,10 @@
 network: convnext_cmffm
 start: imagenet
 steps: 18500
-batch: 12
-crop: 192
-learning_rate: 0.003
+batch: 9
+crop: 224
+optimizer: muon
+learning_rate: 0.002
 rate_factors:
   color_stem: 0.4
   color_stages: 0.6
@@ -16,7 +17,7 @@ data:
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
-    share: 52
+    share: 50
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
     green_is_straw: true
@@ -28,17 +29,17 @@ data:
     zoom: [0.2, 0.6]
   - path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 31
-    zoom: [0.85, 1.4]
+    share: 35
+    zoom: [0.85, 1.3]
   - path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
-    share: 5
+    share: 4
     zoom: [0.6, 1.4]
     empty: true
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
-    share: 3
+    share: 2
     empty: true
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)

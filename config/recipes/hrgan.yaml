@@ -1,11 +1,12 @@
 # The shipped highlight remover. docs/training.md says where each data set comes from.
 network: hrgan
 start: scratch
-steps: 6000
+steps: 15000
 batch: 12
 crop: 96
-learning_rate: 0.004
-weight_decay: 0.01
+optimizer: muon
+learning_rate: 0.003
+weight_decay: 0.05
 terms: >-
   Commercial use allowed, with credit to Wu, Wang, Liu and Sun, 2023 (CC BY 4.0).
 data:

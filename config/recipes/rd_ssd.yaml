@@ -4,7 +4,9 @@ start: imagenet
 steps: 23000
 batch: 16
 crop: 256
+optimizer: muon
 learning_rate: 0.002
+weight_decay: 0.1
 rate_factors:
   color.trunk.0: 0.6
 terms: >-
@@ -13,12 +15,13 @@ data:
   - &laboro
     path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
-    share: 42
+    share: 36
     zoom: [0.55, 1.2]
+    maturity_by_hue: true
     invent_depth: true
   # The photos are close-ups. A Kinect sees fruit about this small.
   - <<: *laboro
-    share: 18
+    share: 20
     zoom: [0.26, 0.55]
   - path: tomato-greenhouse
     credit: Tomato Detection, andrewmvd, 2020 (real)
@@ -34,11 +37,11 @@ data:
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
-    share: 26
+    share: 28
     zoom: [0.8, 1.25]
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
-    share: 4.5
+    share: 6.5
     zoom: [0.45, 1.0]
     empty: true
   - path: rice-panicles/train

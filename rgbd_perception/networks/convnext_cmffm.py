@@ -190,7 +190,7 @@ PRESETS = {
         output_stride=4,
     ),
     "compact": SegmenterConfig(
-        input_size=(448, 256),
+        input_size=(416, 224),
         enlarge=False,
         backbone="convnext_atto.d2_in1k",
         widths=(40, 80, 160, 320),

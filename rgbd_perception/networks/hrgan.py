@@ -12,32 +12,42 @@ from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import Network, upsample
 from rgbd_perception.networks.outputs import PAST_WHITE
 
-MASK_FLOOR, MASK_FULL = 0.1, 0.4
-"""The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
-
 
 class HighlightConfig(NetworkConfig):
     stride: int
-    """The mask and the correction are this much coarser than the input."""
+    """The correction is this much coarser than the input."""
+    mask_stride: int = 1
+    """The recurrent detector and its masks are this much coarser again."""
     steps: int
     residual_blocks: int
     width: int
     lstm_kernel: int
     generator_widths: tuple[int, ...]
+    generator_blocks: int = 0
+    """Residual blocks at each of the generator's widths, on the way up."""
     discriminator_width: int
+    norm: bool = False
+    """BatchNorm, which keeps a narrow network's ReLUs alive. The recurrent steps, which share weights, have none."""
+    gate: tuple[float, float] = (0.1, 0.4)
+    """The correction is exactly nothing where the mask is under the first, and at full strength above the second."""
 
 
-def _conv_relu(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(in_channels, out_channels, 3, stride, 1), nn.ReLU(inplace=True))
+def _conv_relu(in_channels: int, out_channels: int, norm: bool, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    conv = nn.Conv2d(in_channels, out_channels, kernel, stride, min(kernel // 2, 1), bias=not norm)
+    return nn.Sequential(conv, nn.BatchNorm2d(out_channels) if norm else nn.Identity(), nn.ReLU(inplace=True))
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, norm: bool) -> None:
         super().__init__()
-        self.body = nn.Sequential(_conv_relu(channels, channels), nn.Conv2d(channels, channels, 3, padding=1))
+        self.body = nn.Sequential(_conv_relu(channels, channels, norm), nn.Conv2d(channels, channels, 3, padding=1))
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x + self.body(x))
+
+
+def _residual_blocks(channels: int, count: int, norm: bool) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(channels, norm) for _ in range(count)))
 
 
 def _gates(conv: nn.Conv2d, x: Tensor) -> list[Tensor]:
@@ -73,21 +83,22 @@ class ConvLSTM(nn.Module):
 class Generator(nn.Module):
     """An encoder-decoder with skips."""
 
-    def __init__(self, in_channels: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, in_channels: int, widths: tuple[int, ...], blocks: int, norm: bool) -> None:
         super().__init__()
         steps = list(itertools.pairwise(widths))
-        self.entry = nn.Sequential(nn.Conv2d(in_channels, widths[0], 1), nn.ReLU(inplace=True))
-        self.down = nn.ModuleList(_conv_relu(fine, coarse, stride=2) for fine, coarse in steps)
-        self.up = nn.ModuleList(_conv_relu(coarse, fine) for fine, coarse in reversed(steps))
+        self.entry = _conv_relu(in_channels, widths[0], norm, kernel=1)
+        self.down = nn.ModuleList(_conv_relu(fine, coarse, norm, stride=2) for fine, coarse in steps)
+        self.up = nn.ModuleList(_conv_relu(coarse, fine, norm) for fine, coarse in reversed(steps))
+        self.blocks = nn.ModuleList(_residual_blocks(channels, blocks, norm) for channels in reversed(widths))
         self.head = nn.Conv2d(widths[0], 2, 3, padding=1)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = [self.entry(x)]
         for down in self.down:
             skips.append(down(skips[-1]))
-        x = skips.pop()
-        for up, skip in zip(self.up, reversed(skips), strict=True):
-            x = upsample(up(x), skip) + skip
+        x = self.blocks[0](skips.pop())
+        for up, blocks, skip in zip(self.up, self.blocks[1:], reversed(skips), strict=True):
+            x = blocks(upsample(up(x), skip) + skip)
         return self.head(x)
 
 
@@ -97,13 +108,14 @@ class HRGAN(Network):
     def __init__(self, config: HighlightConfig, pretrained: bool = False) -> None:
         super().__init__()
         self.config = config
-        width = config.width
-        self.stem = nn.Sequential(nn.Conv2d(3, width, config.stride + 2, config.stride, 1), nn.ReLU(inplace=True))
+        width, norm = config.width, config.norm
+        self.stem = _conv_relu(3, width, norm, config.stride, config.stride + 2)
+        self.coarsen = _conv_relu(width, width, norm, config.mask_stride) if config.mask_stride > 1 else nn.Identity()
         self.from_mask = nn.Conv2d(1, width, 1, bias=False)
-        self.blocks = nn.Sequential(*(ResidualBlock(width) for _ in range(config.residual_blocks)))
+        self.blocks = _residual_blocks(width, config.residual_blocks, norm=False)
         self.lstm = ConvLSTM(width, config.lstm_kernel)
         self.to_mask = nn.Conv2d(width, 1, 1)
-        self.generator = Generator(width, config.generator_widths)
+        self.generator = Generator(width, config.generator_widths, config.generator_blocks, norm)
         for module in self.modules():
             if isinstance(module, nn.Conv2d) and module is not self.generator.head:
                 nn.init.kaiming_normal_(module.weight, a=1)
@@ -111,13 +123,15 @@ class HRGAN(Network):
     def forward(self, color: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The correction for `apply_correction`, and the highlight mask after each step."""
         image = self.stem(color * 4 - 2)
-        masks, state = [torch.full_like(image[:, :1], 0.5)], None
+        coarse = self.coarsen(image)
+        masks, state = [torch.full_like(coarse[:, :1], 0.5)], None
         for _ in range(self.config.steps):
-            state = self.lstm(self.blocks(image + self.from_mask(masks[-1])), state)
+            state = self.lstm(self.blocks(coarse + self.from_mask(masks[-1])), state)
             masks.append((4 * self.to_mask(state[0])).sigmoid())
         assert state is not None
-        raw = self.generator(image + self.from_mask(masks[-1]) + state[0])
-        strength = ((masks[-1] - MASK_FLOOR) / (MASK_FULL - MASK_FLOOR)).clamp(0, 1)
+        raw = self.generator(image + upsample(self.from_mask(masks[-1]) + state[0], image))
+        floor, full = self.config.gate
+        strength = upsample(((masks[-1] - floor) / (full - floor)).clamp(0, 1), image)
         matte_white = F.avg_pool2d(color, self.config.stride).amin(1, keepdim=True) * (1 + raw[:, 1:] / 2)
         return torch.cat([strength * (raw[:, :1] + 1).sigmoid(), matte_white], 1), masks[1:]
 
@@ -157,11 +171,15 @@ PRESETS = {
     "compact": HighlightConfig(
         input_size=(448, 256),
         stride=4,
+        mask_stride=2,
         steps=2,
         residual_blocks=1,
         width=16,
         lstm_kernel=1,
-        generator_widths=(16, 16, 32),
+        generator_widths=(16, 32, 48),
+        generator_blocks=1,
         discriminator_width=16,
+        norm=True,
+        gate=(0.04, 0.2),
     ),
 }

@@ -16,11 +16,12 @@ from rgbd_perception.networks.cards import Checkpoint, NetworkConfig
 from rgbd_perception.networks.outputs import to_clean
 from rgbd_perception.resources import weights_path
 from rgbd_perception.results import RICE_CLASSES
-from rgbd_perception.training.compositing import with_depth
-from rgbd_perception.training.crops import random_crop
+from rgbd_perception.training.compositing import with_depth, with_glare
+from rgbd_perception.training.crops import random_crop, turned
 from rgbd_perception.training.dataset import Dataset
 from rgbd_perception.training.mask_files import UNLABELLED
 from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.ripeness import HueModel
 from rgbd_perception.training.samples import Sample
 from rgbd_perception.training.tasks import TASKS, Batch
 
@@ -37,6 +38,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         shares = np.array([source.share for source in recipe.data])
         self._shares = shares / shares.sum()
         self._kept: dict[tuple[Dataset, int], tuple[Sample, float]] = {}
+        self._hues = {each: HueModel(each.source.path) for each in self.datasets if each.source.maturity_by_hue}
         self._cleaner = None
         if self._task.follows_hrgan:
             hrgan = Checkpoint.open(weights_path("shipped", "hrgan"), "hrgan")
@@ -58,24 +60,30 @@ class Batches(torch.utils.data.Dataset[Batch]):
                 except PerceptionError as error:
                     faults.append(str(error))
                     continue
+                if dataset in self._hues:
+                    self._hues[dataset].see(sample)
                 marked = marked or not np.isin(np.asarray(sample.labels), (0, UNLABELLED)).all()
             if not marked and not faults:
                 faults.append(f"the masks of {dataset.source.path} mark nothing: 0 is background, and 255 unlabelled")
         if faults:
             more = [f"and {len(faults) - LISTED_FAULTS} more"] * (len(faults) > LISTED_FAULTS)
             raise PerceptionError("\n  ".join(["the training data has bad files:", *faults[:LISTED_FAULTS], *more]))
+        for model in self._hues.values():
+            model.fit()
 
     def _load(self, dataset: Dataset, index: int) -> tuple[Sample, float]:
         """A sample, no larger than it will be used, and the scale that shows it as the network sees it when it runs."""
         source, sample = dataset.source, dataset[index]
         pixels = math.prod(self._config.size_for(*sample.frame.size)) * self._task.oversample**2
         sample = sample.shrunk(max(source.zoom) * math.sqrt(pixels / math.prod(sample.frame.size)))
+        rng = np.random.default_rng([self._recipe.seed, index])
         if source.invent_depth and sample.frame.depth_m is None:
-            sample = with_depth(np.random.default_rng([self._recipe.seed, index]), sample)
+            sample = with_depth(rng, sample)
         if self._cleaner and not source.empty:
-            correction = self._cleaner.infer(sample.frame).correction
+            glaring = (sample if sample.owners is None else with_glare(rng, sample, share=0.25)).frame
+            correction = self._cleaner.infer(glaring).correction
             assert correction is not None
-            sample = replace(sample, clean=to_clean(sample.frame.color, correction))
+            sample = replace(sample, clean=to_clean(glaring.color, correction))
         return self._task.complete(sample), math.sqrt(pixels / math.prod(sample.frame.size))
 
     def __getitem__(self, step: int) -> Batch:
@@ -91,11 +99,13 @@ class Batches(torch.utils.data.Dataset[Batch]):
         def draw() -> tuple[Sample, float]:
             index = int(rng.integers(len(dataset)))
             sample, as_run = self._kept.get((dataset, index)) or self._load(dataset, index)
-            return task.vary(rng, sample), as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
+            sample = task.vary(rng, sample)
+            if dataset in self._hues:
+                sample = self._hues[dataset].relabelled(rng, sample)
+            return sample, as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
 
         side = self._recipe.crop if config.keep_aspect else config.input_size[0]
         crop = random_crop(rng, draw, side * task.oversample)
-        if source.from_above:
-            turns = int(rng.integers(4))
-            crop = crop.mapped(lambda image, _: np.ascontiguousarray(np.rot90(image, turns)))
+        if source.from_above or rng.uniform() < task.turned_share:
+            crop = turned(crop, int(rng.integers(4)))
         return task.prepare(rng, crop, dataset)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rgbd_perception.training import compositing
 from rgbd_perception.training.augment import with_holes
+from rgbd_perception.training.occluders import with_foliage
 from rgbd_perception.training.samples import Sample, mosaic
 
 FRAME, CELL = (960, 540), (240, 270)
@@ -35,7 +36,7 @@ class Conditions:
         elif self.add == "foliage" and sample.fruit is not None:
             # Only fruit that showed whole before are asked about, so that "occluded" is always the added leaf's doing.
             whole = sample.fruit.occluded == 0
-            sample = compositing.with_foliage(rng, sample, share=0.8)
+            sample = with_foliage(rng, sample, share=0.8)
             assert sample.fruit is not None
             sample = replace(
                 sample, fruit=replace(sample.fruit, occluded=np.where(whole, sample.fruit.occluded, np.nan))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from rgbd_perception.training.compositing import SURELY_CLEAR, SURELY_HIDDEN
+from rgbd_perception.training.occluders import SURELY_CLEAR, SURELY_HIDDEN
 from rgbd_perception.training.samples import FruitLabels, Sample, mosaic
 
 SMALLEST_SIDE_PX = 5
@@ -22,6 +22,16 @@ Draw = Callable[[], tuple[Sample, float]]
 def random_crop(rng: np.random.Generator, draw: Draw, side: int) -> Sample:
     """A square crop. Where one image does not fill it, others fill the rest, so that no time goes on padding."""
     return mosaic(list(_tile(rng, draw, 0, 0, side, side)), (side, side))
+
+
+def turned(crop: Sample, quarters: int) -> Sample:
+    """A square crop, turned anticlockwise."""
+    fruit, side = crop.fruit, crop.frame.size[0]
+    for _ in range(quarters if fruit else 0):
+        assert fruit is not None
+        x1, y1, x2, y2 = fruit.boxes_xyxy.T
+        fruit = replace(fruit, boxes_xyxy=np.column_stack([y1, side - x2, y2, side - x1]))
+    return replace(crop.mapped(lambda image, _: np.ascontiguousarray(np.rot90(image, quarters))), fruit=fruit)
 
 
 def _tile(

@@ -16,11 +16,12 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.networks.cards import Card, Checkpoint, NetworkConfig
+from rgbd_perception.networks.cards import Card, Checkpoint, NetworkConfig, read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_network, save_checkpoint
 from rgbd_perception.resources import weights_path
 from rgbd_perception.training import precision
 from rgbd_perception.training.batches import Batches
+from rgbd_perception.training.optimizers import make_optimizers
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.tasks import TASKS, Batch
 from rgbd_perception.yaml_files import validated
@@ -30,8 +31,11 @@ WARM_UP_SHARE = 0.03
 CALIBRATION_BATCHES = 12
 
 
-def _starting_point(recipe: Recipe) -> tuple[NetworkConfig, dict[str, torch.Tensor], Card]:
-    """The configuration, any weights to start from, and their card with this recipe's data and terms added."""
+def _starting_point(recipe: Recipe, begun: Card | None) -> tuple[NetworkConfig, dict[str, torch.Tensor], Card]:
+    """The configuration, any weights to start from, and their card with this recipe's data and terms added.
+
+    A run that has `begun` keeps its configuration, whatever has become of the preset or the shipped weights since.
+    """
     architecture = ARCHITECTURES[recipe.network]
     if recipe.preset not in architecture.presets:
         raise PerceptionError(f"preset '{recipe.preset}' is not one of {', '.join(architecture.presets)}")
@@ -46,6 +50,7 @@ def _starting_point(recipe: Recipe) -> tuple[NetworkConfig, dict[str, torch.Tens
                 f"{path} is a {card.preset} network, but the recipe asks for {recipe.preset}: set `start: imagenet`"
             )
         config = card.config
+    config = begun.config if begun else config
     changed = validated(architecture.config_type, config | recipe.changes, "the recipe's changes")
     card.config, card.int8_ranges = changed.model_dump(mode="json"), {}
     card.data = list(dict.fromkeys(card.data + [source.credit or source.path.name for source in recipe.data]))
@@ -58,6 +63,11 @@ def _averaged(average: torch.Tensor, latest: torch.Tensor, count: Any) -> torch.
     return average.lerp(latest, max(1 / 300, 9 / (10 + int(count)))) if latest.is_floating_point() else latest
 
 
+def _identity(recipe: Recipe) -> str:
+    """The recipe without its data's location, which may change between sittings."""
+    return recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth"}}})
+
+
 class Training:
     """Leaves NETWORK.safetensors, log.jsonl and the resumable state.pt in `folder`."""
 
@@ -65,7 +75,9 @@ class Training:
         self.recipe, self.folder, self.step = recipe, folder, 0
         self.weights = folder / f"{recipe.network}.safetensors"
         state = self._saved_state()
-        config, weights, self._card = _starting_point(recipe)
+        config, weights, self._card = _starting_point(
+            recipe, read_card(self.weights) if self.weights.exists() else None
+        )
         self._first_steps = self._card.steps
         self._batches = Batches(recipe, config)
         self._batches.check()
@@ -78,7 +90,7 @@ class Training:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._task = TASKS[recipe.network](network, recipe).train()
         self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._optimizer = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._optimizers = make_optimizers(self._task, recipe)
         self._average = AveragedModel(network, avg_fn=_averaged, use_buffers=True)
         if self._task.mixed:
             self._task.predict = precision.mixed_precision(network, self._device)  # type: ignore[method-assign]
@@ -88,11 +100,7 @@ class Training:
                 part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        return {"task": self._task, "optimizer": self._optimizer, "average": self._average}
-
-    def _identity(self) -> str:
-        """The recipe without its data's location, which may change between sittings."""
-        return self.recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth"}}})
+        return {"task": self._task, "average": self._average, **self._optimizers}
 
     def _saved_state(self) -> dict[str, Any] | None:
         path = self.folder / "state.pt"
@@ -101,24 +109,11 @@ class Training:
                 raise PerceptionError(f"{self.weights} exists and would be overwritten: choose another folder")
             return None
         state = torch.load(path, map_location="cpu", weights_only=True)
-        if state["recipe"] != self._identity():
+        saved = json.loads(state["recipe"])
+        saved["data"] = [source | {"path": "."} for source in saved["data"]]
+        if _identity(Recipe.model_validate(saved)) != _identity(self.recipe):
             raise PerceptionError(f"{self.folder} holds a run of a different recipe: choose another folder")
         return state
-
-    def _parameter_groups(self) -> list[dict[str, Any]]:
-        groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
-        for name, module in self._task.named_modules():
-            path = name.removeprefix("network.") + "."
-            factor = next((f for start, f in self.recipe.rate_factors.items() if path.startswith(start + ".")), 1.0)
-            if factor == 0:
-                module.eval().requires_grad_(False)
-            for weight in module.parameters(recurse=False):
-                if weight.requires_grad:
-                    groups.setdefault((factor, weight.ndim > 1), []).append(weight)
-        return [
-            {"params": weights, "factor": factor, "weight_decay": self.recipe.weight_decay * decays}
-            for (factor, decays), weights in groups.items()
-        ]
 
     def run(self) -> Iterator[float]:
         """Trains to the end, and yields the loss of each step."""
@@ -131,16 +126,17 @@ class Training:
         for batch in torch.utils.data.DataLoader(self._batches, batch_size=None, sampler=steps, **options):
             progress = (self.step + 1) / (recipe.steps + 1)
             schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
-            for group in self._optimizer.param_groups:
-                group["lr"] = recipe.learning_rate * group["factor"] * schedule
             terms = self._task(self._on_device(batch))
             loss = torch.stack(list(terms.values())).sum()
             if not loss.isfinite():
                 raise PerceptionError(f"the loss is not finite at step {self.step}: lower learning_rate")
-            self._optimizer.zero_grad()
+            self._task.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(self._task.parameters(), 5.0)
-            self._optimizer.step()
+            for optimizer in self._optimizers.values():
+                for group in optimizer.param_groups:
+                    group["lr"] = recipe.learning_rate * group["factor"] * schedule
+                optimizer.step()
             self._average.update_parameters(self._task.network)
             self.step += 1
             sums.update({name: term.item() for name, term in terms.items()})
@@ -159,7 +155,7 @@ class Training:
         self.folder.mkdir(parents=True, exist_ok=True)
         state = {name: part.state_dict() for name, part in self._parts().items()}
         partial = self.folder / "state.partial"
-        torch.save(state | {"step": self.step, "recipe": self._identity()}, partial)
+        torch.save(state | {"step": self.step, "recipe": _identity(self.recipe)}, partial)
         if self.step < self.recipe.steps:
             partial.replace(self.folder / "state.pt")
         self._card.steps = self._first_steps + self.step

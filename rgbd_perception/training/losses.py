@@ -14,6 +14,7 @@ from rgbd_perception.networks.boxes import from_offsets, to_offsets
 from rgbd_perception.networks.outputs import BOX, FRUIT, MATURITY, OCCLUDED
 
 MATCH_IOU = 0.5
+MATCHES_A_FRUIT = 8
 NEGATIVES_PER_MATCH = 3
 
 
@@ -45,9 +46,13 @@ class Matches(NamedTuple):
 
 
 def match_priors(
-    priors: Tensor, at_least: int, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor
+    priors: Tensor, guesses: Tensor | None, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor
 ) -> Matches:
-    """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best `at_least` anyway."""
+    """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best prior anyway.
+
+    Given the boxes that the priors now predict, as `guesses`, each fruit gets its best few by prior and guess together.
+    Of two fruit that overlap, each then keeps the priors that can tell it from the other.
+    """
     count = len(priors)
     if not len(boxes_xyxy):
         nothing = torch.zeros(count, dtype=torch.bool, device=priors.device)
@@ -57,7 +62,11 @@ def match_priors(
     boxes = box_convert(boxes_xyxy, "xyxy", "cxcywh")
     distance = torch.cdist(boxes[:, :2], priors[:, :2]) / priors[:, 2]
     fit = iou - 0.05 * distance
-    chosen = (iou > MATCH_IOU).scatter(1, fit.topk(at_least, dim=1).indices, True)
+    if guesses is None:
+        chosen = (iou > MATCH_IOU).scatter(1, fit.argmax(1, keepdim=True), True)
+    else:
+        fit = (fit + box_iou(boxes_xyxy, guesses)) / 2
+        chosen = torch.zeros_like(iou, dtype=torch.bool).scatter(1, fit.topk(MATCHES_A_FRUIT, dim=1).indices, True)
     claim = (fit + 1).masked_fill(~chosen | ignored[:, None], 0)
     claim.scatter_add_(1, fit.argmax(1, keepdim=True), (~ignored)[:, None].float())
     best, fruit = claim.max(0)

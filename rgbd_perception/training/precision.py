@@ -15,17 +15,19 @@ TOLERATED_LOSS = 1.02
 """A network whose loss grows by more than this factor in eight bits is left to run in floating point."""
 
 
+def has_bfloat16(device: str) -> bool:
+    return torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(network: nn.Module, device: str) -> Callable[..., Any]:
     """A way to call the network in bfloat16, if the device has it."""
-    if device == "cuda":
-        return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported(False))(network)
-    if not torch.cpu._is_avx512_bf16_supported():
+    if not has_bfloat16(device):
         return network.__call__
-    for module in network.modules():
+    for module in network.modules() if device == "cpu" else ():
         if isinstance(module, nn.Conv2d) and module.groups > 1:  # In bfloat16, their gradients take ten times as long.
             exact = torch.autocast("cpu", enabled=False)(module.forward)
             module.forward = lambda x, exact=exact: exact(x.float())  # type: ignore[method-assign, assignment, misc]
-    return torch.autocast("cpu", torch.bfloat16)(network)
+    return torch.autocast(device, torch.bfloat16)(network)
 
 
 @torch.no_grad()

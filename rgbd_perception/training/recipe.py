@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from rgbd_perception.networks.cards import NetworkName
 
@@ -35,7 +35,9 @@ class DataSource(BaseModel):
     invent_depth: bool = False
     """Give the photos plausible depth, so that having depth does not tell real from simulated."""
     from_above: bool = False
-    """The photos look straight down, so masks may be trained any way up."""
+    """The photos look straight down, so they may be trained any way up."""
+    maturity_by_hue: bool = False
+    """Also teach the maturity that this data's labels give to such hues on the whole."""
 
 
 class Recipe(BaseModel):
@@ -51,6 +53,8 @@ class Recipe(BaseModel):
     batch: PositiveInt = 16
     crop: int = Field(256, ge=64, multiple_of=32)
     """The side of a training crop, in the network's pixels. A preset of fixed size ignores it."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon learns more from each step of a long run."""
     learning_rate: PositiveFloat = 1e-3
     rate_factors: dict[str, float] = {}
     """Factors on the learning rate, by the start of a parameter's name. 0 freezes those layers."""
@@ -60,9 +64,3 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0)
     terms: str = ""
     data: list[DataSource] = Field(min_length=1)
-
-    @model_validator(mode="after")
-    def _boxes_stay_upright(self) -> Recipe:
-        if self.network == "rd_ssd" and any(source.from_above for source in self.data):
-            raise ValueError("from_above is not for the detector")
-        return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
@@ -18,6 +19,12 @@ class FruitLabels:
     occluded: np.ndarray
     """1, 0, or NaN for unknown."""
     ignored: np.ndarray
+
+
+def joined(parts: list[FruitLabels]) -> FruitLabels:
+    return FruitLabels(
+        *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(FruitLabels))
+    )
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,12 @@ class Sample:
         return replace(self.mapped(lambda image, resize: resize(image, size)), fruit=fruit)
 
     @property
+    def windows(self) -> list[tuple[slice, slice]]:
+        """The rows and columns of each fruit's box."""
+        boxes = [] if self.fruit is None else self.fruit.boxes_xyxy.tolist()
+        return [np.s_[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)] for x1, y1, x2, y2 in boxes]
+
+    @property
     def nbytes(self) -> int:
         images = (self.frame.color, self.frame.depth_m, self.labels, self.clean, self.owners)
         return sum(image.nbytes for image in images if image is not None)
@@ -67,6 +80,5 @@ def mosaic(pieces: list[tuple[int, int, Sample]], size: tuple[int, int]) -> Samp
                 canvas[top : top + height, left : left + width] = image
         if piece.fruit is not None:
             fruit.append(replace(piece.fruit, boxes_xyxy=np.add(piece.fruit.boxes_xyxy, (left, top, left, top))))
-    columns = (np.concatenate([getattr(part, column.name) for part in fruit]) for column in fields(FruitLabels))
     frame = RgbdFrame(color, depth_m, name=pieces[0][2].frame.name)
-    return Sample(frame, FruitLabels(*columns) if fruit else None, labels, clean)
+    return Sample(frame, joined(fruit) if fruit else None, labels, clean)

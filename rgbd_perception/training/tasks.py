@@ -11,11 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rgbd_perception.networks.boxes import from_offsets
 from rgbd_perception.networks.common import Network
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.networks.hrgan import HRGAN, apply_correction, patch_discriminator
+from rgbd_perception.networks.outputs import BOX
 from rgbd_perception.networks.rd_ssd import RDSSD
-from rgbd_perception.training import augment, compositing, losses
+from rgbd_perception.training import augment, compositing, losses, occluders
 from rgbd_perception.training.dataset import Dataset
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.samples import Sample
@@ -40,6 +42,8 @@ class Task(nn.Module):
     """Crops have this many pixels across for each of the network's."""
     mixed: ClassVar[bool] = True
     """Whether bfloat16 is precise enough."""
+    turned_share: ClassVar[float] = 0
+    """Of the crops, how many may be any way up, although their camera was upright."""
     follows_hrgan: ClassVar[bool] = True
     """Samples come with what the shipped HRGAN makes of them, as `clean`."""
 
@@ -98,15 +102,20 @@ class Segmentation(Task):
 
 class Detection(Task):
     needs = "fruit"
+    turned_share = 0.35
     network: RDSSD
 
     @staticmethod
     def vary(rng: np.random.Generator, sample: Sample) -> Sample:
         sample = Task.vary(rng, sample)
-        return compositing.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.35 else sample
+        while rng.uniform() < 0.4:
+            sample = occluders.with_neighbour(rng, sample)
+        return occluders.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.35 else sample
 
     @staticmethod
     def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+        if dataset.source.empty and rng.uniform() < 0.4:  # So that more of the other things are red, orange or green.
+            crop = replace(crop, frame=replace(crop.frame, color=augment.recolor(rng, crop.frame.color)[0]))
         assert crop.fruit is not None
         return _color_and_depth(rng, crop, dataset, light=1.0) | {
             "boxes_xyxy": torch.from_numpy(crop.fruit.boxes_xyxy).float(),
@@ -123,7 +132,9 @@ class Detection(Task):
         as_in_paper = config.trunk == "ssd300"
         labels = ([item[key] for key in ("boxes_xyxy", "maturities", "occluded", "ignored")] for item in batch)
         # The branches have the same priors, so one matching serves both.
-        each = [losses.match_priors(priors.chunk(2)[0], 1 if as_in_paper else 5, *item) for item in labels]
+        own = priors.chunk(2)[0]
+        guesses = [None if as_in_paper else from_offsets(row[: len(own), BOX], own) for row in predictions.detach()]
+        each = [losses.match_priors(own, guess, *item) for guess, item in zip(guesses, labels, strict=True)]
         matches = losses.Matches(*(torch.cat(2 * [torch.stack(column)], 1) for column in zip(*each, strict=True)))
         matches = matches._replace(positive=matches.positive & seen, negative=matches.negative & seen)
         judges_maturity = torch.ones_like(seen)
@@ -173,10 +184,13 @@ class HighlightRemoval(Task):
         correction, masks = self.predict(F.avg_pool2d(color, self.oversample))
         generated = apply_correction(color, correction)
         highlight = (((color - clean).amax(1, keepdim=True) - 0.02) / 0.1).clamp(0, 1)
+        cell = self.oversample * self.network.config.stride
         frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
-        some = (len(batch) + 3) // 4  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
+        some = 1 + len(batch) // 16  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
         terms = {
-            "mask": losses.mask_loss(masks, F.max_pool2d(highlight, self.oversample * self.network.config.stride)),
+            "mask": losses.mask_loss(masks, F.max_pool2d(highlight, highlight.shape[2] // masks[0].shape[2])),
+            # A matte level above the image's own corrects nothing, and the other losses could never lower it again.
+            "matte": 2 * F.l1_loss(correction[:, 1:], F.avg_pool2d(clean, cell).amin(1, keepdim=True)),
             "pixels": ((generated - clean).square().mean((1, 2, 3)) / self.FAINT_ERROR).log1p().mean(),
             "adversarial": self.ADVERSARIAL_WEIGHT
             * losses.generator_loss(torch.func.functional_call(self.discriminator, frozen, generated[:some])),

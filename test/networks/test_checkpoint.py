@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from helpers import load
@@ -29,6 +31,13 @@ def test_shipped_weights_describe_themselves_and_have_a_card(name, commercial):
     assert card.terms.startswith("Commercial use allowed" if commercial else "Non-commercial")
     assert commercial == all(credit.startswith(("rgbd_perception", "Tomato Detection", "Wu,")) for credit in card.data)
     assert f"{card.steps:,} steps" in resource(f"models/{name}.md").read_text()
+
+
+def test_a_checkpoint_of_the_first_release_gives_what_it_gave():
+    network = load(Path(__file__).with_name("released") / "hrgan-0.1.0.safetensors")
+    color = torch.tensor([0.8, 0.15, 0.1]).view(1, 3, 1, 1).repeat(1, 1, 32, 32)
+    color[..., 14:18, 14:18] = 0.9
+    assert network(color)[0].sum((0, 2, 3)).tolist() == pytest.approx([30.0155, 5.5853], rel=1e-3)
 
 
 def test_bad_files_are_named(tmp_path):

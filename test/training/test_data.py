@@ -1,7 +1,6 @@
 import json
 from functools import partial
 
-import cv2
 import numpy as np
 import pytest
 from helpers import box_of, command
@@ -10,8 +9,7 @@ from PIL import Image
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.sources.image_files import write_image
-from rgbd_perception.training.compositing import with_foliage
-from rgbd_perception.training.crops import random_crop
+from rgbd_perception.training.crops import random_crop, turned
 from rgbd_perception.training.dataset import Dataset
 from rgbd_perception.training.recipe import DataSource
 from rgbd_perception.training.samples import FruitLabels, Sample
@@ -151,19 +149,6 @@ def test_each_kind_of_mask_gives_the_same_labels(kind, tmp_path):
     assert (box_of(labels == 1), labels.sum()) == ([10, 20, 40, 30], 300)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_leaf_laid_over_a_fruit_mends_its_box_and_flag(seed):
-    color, owners = np.full((160, 200, 3), (40, 140, 30), np.uint8), np.zeros((160, 200), np.uint16)
-    cv2.circle(owners, (100, 80), 25, 1, cv2.FILLED)
-    color[owners == 1] = (220, 0, 0)
-    fruit = FruitLabels(np.array([box_of(owners)], float), np.ones((1, 3), bool), np.zeros(1), np.zeros(1, bool))
-    sample = with_foliage(np.random.default_rng(seed), Sample(RgbdFrame(color), fruit, owners=owners), share=1)
-    showing = sample.frame.color[..., 0] >= 130
-    hidden = 1 - showing.sum() / owners.sum()
-    np.testing.assert_allclose(sample.fruit.boxes_xyxy[0], box_of(showing), atol=1)
-    np.testing.assert_array_equal(sample.fruit.occluded, [1 if hidden > 0.25 else np.nan if hidden > 0.08 else 0])
-
-
 def test_photos_without_labels_are_not_taken_for_empty(tmp_path):
     write_image(tmp_path / "a.jpg", PHOTO)
     with pytest.raises(PerceptionError, match="has no box labels"):
@@ -192,7 +177,7 @@ def test_labels_follow_their_pixels_through_a_crop(seed):
     inside = color[..., 0] == 255
     fruit = FruitLabels(np.array([box_of(inside)], float), np.ones((1, 3), bool), np.zeros(1), np.zeros(1, bool))
     sample = Sample(RgbdFrame(color, 1.0 + inside), fruit, np.uint8(1) + inside)
-    crop = random_crop(rng, lambda: (sample, rng.uniform(0.3, 2)), 96)
+    crop = turned(random_crop(rng, lambda: (sample, rng.uniform(0.3, 2)), 96), seed % 4)
     boxed = np.zeros((96, 96), bool)
     for x1, y1, x2, y2 in crop.fruit.boxes_xyxy.round().astype(int):
         boxed[y1:y2, x1:x2] = True

@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.resources import resource
 from rgbd_perception.sources.image_files import read_color, write_image
 from rgbd_perception.training import loop, tasks
+from rgbd_perception.training.optimizers import orthogonalized
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.yaml_files import read_model
 
@@ -39,14 +41,37 @@ def recipe(network, frames, **changes):
 @pytest.mark.parametrize("network", ARCHITECTURES)
 def test_a_resumed_run_ends_exactly_like_an_unbroken_one(network, frames, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
-    whole, broken = (loop.Training(recipe(network, frames), tmp_path / name) for name in ("whole", "broken"))
+    plan = recipe(network, frames, optimizer="muon")
+    whole, broken = (loop.Training(plan, tmp_path / name) for name in ("whole", "broken"))
     losses = list(whole.run())
     first = list(itertools.islice(broken.run(), 2))
-    assert first + list(loop.Training(recipe(network, frames), tmp_path / "broken").run()) == losses
+    assert first + list(loop.Training(plan, tmp_path / "broken").run()) == losses
     torch.testing.assert_close(load_file(broken.weights), load_file(whole.weights), atol=0, rtol=0)
     assert load(whole.weights).config == ARCHITECTURES[network].presets["compact"]
     with pytest.raises(PerceptionError, match="different recipe"):
         loop.Training(recipe(network, frames, steps=9), tmp_path / "whole")
+
+
+def test_a_run_goes_on_after_recipes_gain_fields_and_its_preset_changes(frames, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
+    presets = ARCHITECTURES["hrgan"].presets
+    with monkeypatch.context() as then:
+        then.setitem(presets, "compact", presets["compact"].model_copy(update={"width": 8}))
+        next(loop.Training(recipe("hrgan", frames), tmp_path).run())
+    state = torch.load(tmp_path / "state.pt")
+    fields = json.loads(state["recipe"])
+    del fields["optimizer"], fields["data"][0]["maturity_by_hue"]
+    torch.save(state | {"recipe": json.dumps(fields)}, tmp_path / "state.pt")
+    assert len(list(loop.Training(recipe("hrgan", frames), tmp_path).run())) == 3
+    assert read_card(tmp_path / "hrgan.safetensors").config["width"] == 8
+
+
+@pytest.mark.parametrize("shape", [(16, 90), (48, 20)])
+def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.Generator().manual_seed(0)), False)
+    sizes = left.T @ orthogonalized(left * torch.logspace(-5, -3.5, min(shape)) @ right) @ right.T
+    assert sizes.diag().min() > 0.6 and sizes.diag().max() < 1.25
+    assert (sizes - sizes.diag().diag()).abs().max() < 0.15
 
 
 @pytest.mark.parametrize("network", ARCHITECTURES)
@@ -66,7 +91,7 @@ def test_the_perceptual_loss_compares_vgg_features(frames, monkeypatch):
     monkeypatch.setattr(
         tasks.timm, "create_model", lambda name, pretrained: create(name, num_classes=0, mlp_ratio=0.01)
     )
-    hrgan = ARCHITECTURES["hrgan"].build(ARCHITECTURES["hrgan"].presets["compact"])
+    hrgan = ARCHITECTURES["hrgan"].build(ARCHITECTURES["hrgan"].presets["compact"]).eval()
     torch.nn.init.constant_(hrgan.to_mask.bias, -50)  # It finds no highlight, so its output is its input.
     task = tasks.HighlightRemoval(hrgan, recipe("hrgan", frames, perceptual_weight=2))
     color, clean = torch.rand(2, 3, 32, 32)

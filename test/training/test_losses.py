@@ -11,10 +11,10 @@ LN2 = math.log(2)
 PRIORS = torch.tensor([[10.0 + 30 * i, 10, 20, 20] for i in range(6)])
 
 
-def match(boxes, at_least=1, maturity=(False, False, True), occluded=1.0, ignored=False):
+def match(boxes, guesses=None, maturity=(False, False, True), occluded=1.0, ignored=False):
     count = len(boxes)
     labels = torch.tensor([maturity]).expand(count, 3), torch.full((count,), occluded), torch.full((count,), ignored)
-    return losses.match_priors(PRIORS, at_least, torch.tensor(boxes).float().view(-1, 4), *labels)
+    return losses.match_priors(PRIORS, guesses, torch.tensor(boxes).float().view(-1, 4), *labels)
 
 
 def test_a_full_label_is_plain_cross_entropy():
@@ -47,6 +47,15 @@ def test_matching(boxes, options, positive, negative):
     matches = match(boxes, **options)
     assert matches.positive.nonzero()[:, 0].tolist() == positive
     assert matches.negative.nonzero()[:, 0].tolist() == negative
+
+
+def test_of_two_fruit_that_overlap_a_prior_goes_to_the_one_that_it_predicts(monkeypatch):
+    monkeypatch.setattr(losses, "MATCHES_A_FRUIT", 2)
+    boxes = torch.tensor([[35.0, 0, 85, 20], [55, 0, 105, 20]])
+    for wanted in (0, 1):
+        guesses = boxes[[0, 0, wanted, 1, 1, 1]]
+        matches = match(boxes.tolist(), guesses)
+        assert matches.positive[2] and matches.boxes_xyxy[2].tolist() == boxes[wanted].tolist()
 
 
 def test_multibox_loss_against_worked_values():

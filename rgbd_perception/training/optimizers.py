@@ -1,0 +1,71 @@
+"""How the weights follow their gradients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rgbd_perception.training.precision import has_bfloat16
+from rgbd_perception.training.recipe import Recipe
+
+LEAST_RANK = 16
+"""Muon takes layers with at least this many inputs and outputs. Stems, depthwise layers and gates stay with AdamW."""
+
+
+def orthogonalized(matrix: Tensor) -> Tensor:
+    """With every singular value brought near 1, by Newton-Schulz steps with the coefficients of Jordan et al., 2024."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalized(matrix.T).T
+    x = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device.type) else matrix.dtype)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrix.dtype)
+
+
+class Muon(torch.optim.Optimizer):
+    """Muon for convolutions, which torch's own refuses. A step is as large as AdamW's, so the same rates serve both."""
+
+    MOMENTUM = 0.95
+
+    def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
+        super().__init__(groups, {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
+                    mean.lerp_(weight.grad, 1 - self.MOMENTUM)
+                    update = orthogonalized(weight.grad.lerp(mean, self.MOMENTUM).flatten(1))
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * math.sqrt(max(update.shape)))
+
+
+def make_optimizers(task: nn.Module, recipe: Recipe) -> dict[str, torch.optim.Optimizer]:
+    """By their names in a saved run. Each group has the `factor` on its learning rate. Layers at 0 are frozen here."""
+    groups: dict[tuple[bool, float, bool], list[nn.Parameter]] = {}
+    for name, module in task.named_modules():
+        path = name.removeprefix("network.") + "."
+        factor = next((f for start, f in recipe.rate_factors.items() if path.startswith(start + ".")), 1.0)
+        if factor == 0:
+            module.eval().requires_grad_(False)
+        for weight in module.parameters(recurse=False):
+            if weight.requires_grad:
+                by_muon = recipe.optimizer == "muon" and weight.ndim > 1 and min(weight.shape[:2]) >= LEAST_RANK
+                groups.setdefault((by_muon, factor, weight.ndim > 1), []).append(weight)
+    adamw, muon = (
+        [
+            {"params": weights, "factor": factor, "weight_decay": recipe.weight_decay * decays}
+            for (by_muon, factor, decays), weights in groups.items()
+            if by_muon == wanted
+        ]
+        for wanted in (False, True)
+    )
+    optimizers: dict[str, torch.optim.Optimizer] = {"muon": Muon(muon)} if muon else {}
+    return optimizers | {"optimizer": torch.optim.AdamW(adamw, betas=(0.9, 0.99), fused=True)}
