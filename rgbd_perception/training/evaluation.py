@@ -20,7 +20,15 @@ from rgbd_perception.results import MATURITIES, RICE_CLASSES, Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.training.conditions import Conditions
 from rgbd_perception.training.dataset import Dataset
-from rgbd_perception.training.metrics import RECALLS, Boxes, class_ious, figure, match_boxes, precision_curves
+from rgbd_perception.training.metrics import (
+    MOST_BOXES,
+    RECALLS,
+    Boxes,
+    class_ious,
+    figure,
+    match_boxes,
+    precision_curves,
+)
 from rgbd_perception.training.recipe import DataSource
 from rgbd_perception.training.samples import FruitLabels, Sample
 from rgbd_perception.training.target_evaluation import evaluate_targets
@@ -51,6 +59,7 @@ def evaluate_detector(job: Evaluation) -> Scores:
     for sample in job.samples(dataset):
         tomatoes = pipeline.process(sample.frame).tomatoes
         assert sample.fruit is not None and tomatoes is not None
+        tomatoes = tomatoes[(tomatoes.scores >= settings.min_score) | (np.arange(len(tomatoes)) < MOST_BOXES)]
         pairs.append((sample.fruit, tomatoes))
         shown = tomatoes[tomatoes.scores >= settings.min_score]
         counts = _at_threshold([(sample.fruit, shown)])[1].counts
@@ -77,10 +86,13 @@ def evaluate_detector(job: Evaluation) -> Scores:
         figures |= {"mAP50, three maturities": figure(three.ravel())}
         figures |= {f"AP50, {name}": figure(lines[name]) for name in MATURITIES}
         figures["mAP50, three maturities, above min_score"] = figure(curves(*by_maturity, reported).ravel())
-        figures["mAP50, three maturities, each scored"] = figure(_each_class_scored(pairs).ravel())
+        figures["mAP50, three maturities, each scored"] = figure(
+            _each_class_scored(pairs, *by_maturity[:2], lambda f: f.maturity_probs).ravel()
+        )
         if not any(np.isnan(truth.occluded).any() for truth, _ in pairs):
-            six = curves(6, lambda t: 2 * t.maturities.argmax(axis=1) + t.occluded, lambda f: f.classes)
-            figures["mAP50, six classes"] = figure(six.ravel())
+            of_six = (6, lambda t: 2 * t.maturities.argmax(axis=1) + t.occluded)
+            figures["mAP50, six classes"] = figure(curves(*of_six, lambda f: f.classes).ravel())
+            figures["mAP50, six classes, each scored"] = figure(_each_class_scored(pairs, *of_six, _six_probs).ravel())
     at_threshold, confusion = _at_threshold(reported)
     precision_recall = Curves("recall", "precision", {name: (RECALLS, line) for name, line in lines.items()})
     return Scores(
@@ -88,14 +100,21 @@ def evaluate_detector(job: Evaluation) -> Scores:
     )
 
 
-def _each_class_scored(pairs: list[tuple[FruitLabels, Tomatoes]]) -> np.ndarray:
-    """As Ultralytics validates: a box counts for every class, at its score times that class's probability."""
-    truth = [Boxes(t.boxes_xyxy, t.maturities.argmax(axis=1), t.ignored) for t, _ in pairs]
+def _six_probs(found: Tomatoes) -> np.ndarray:
+    views = np.column_stack([1 - found.occluded_probs, found.occluded_probs])
+    return (found.maturity_probs[:, :, None] * views[:, None]).reshape(-1, 6)
+
+
+def _each_class_scored(
+    pairs: list[tuple[FruitLabels, Tomatoes]], count: int, of_truth: Callable[..., Any], probs: Callable[..., Any]
+) -> np.ndarray:
+    """As Ultralytics and SSD validate: a box counts for every class, at its score times that class's probability."""
+    truth = [Boxes(t.boxes_xyxy, of_truth(t), t.ignored) for t, _ in pairs]
     found = [
-        Boxes(f.boxes_xyxy.repeat(3, axis=0), np.tile(range(3), len(f)), (f.scores[:, None] * f.maturity_probs).ravel())
+        Boxes(f.boxes_xyxy.repeat(count, axis=0), np.tile(range(count), len(f)), (f.scores[:, None] * probs(f)).ravel())
         for _, f in pairs
     ]
-    return precision_curves(truth, found, 3)
+    return precision_curves(truth, found, count)
 
 
 def _at_threshold(pairs: list[tuple[FruitLabels, Tomatoes]]) -> tuple[dict[str, float | None], Confusion]:

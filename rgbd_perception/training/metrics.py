@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.optimize import linear_sum_assignment
-from torchvision.ops import box_iou
 
 from rgbd_perception.errors import PerceptionError
 
 RECALLS = np.linspace(0, 1, 101)
+MOST_BOXES = 300
+"""Of each image, AP counts this many of the likeliest detections."""
 
 
 class Boxes(NamedTuple):
@@ -32,19 +32,21 @@ def precision_curves(truth: Sequence[Boxes], found: Sequence[Boxes], class_count
         raise PerceptionError('scoring boxes needs faster-coco-eval: pip install ".[train]" in the checkout') from None
 
     def as_coco(images: Sequence[Boxes], key: str, kind: type) -> COCO:
-        rows = [(image, *row) for image, boxes in enumerate(images) for row in zip(*boxes, strict=True)]
         labels = [
-            {"id": number, "image_id": image, "category_id": int(name), "area": 1.0, "iscrowd": 0, key: kind(value)}
-            | {"bbox": [*box[:2].tolist(), *(box[2:] - box[:2]).tolist()]}
-            for number, (image, box, name, value) in enumerate(rows, 1)
+            {"image_id": image, "category_id": int(name), "area": 1.0, "iscrowd": 0, key: kind(value)}
+            | {"bbox": [x1, y1, x2 - x1, y2 - y1]}
+            for image, boxes in enumerate(images)
+            for (x1, y1, x2, y2), name, value in zip(*(np.asarray(column).tolist() for column in boxes), strict=True)
         ]
+        for number, label in enumerate(labels, 1):
+            label["id"] = number
         categories = [{"id": index} for index in range(class_count)]
         return COCO(
             {"images": [{"id": i} for i in range(len(images))], "categories": categories, "annotations": labels}
         )
 
     scorer = COCOeval_faster(as_coco(truth, "iscrowd", int), as_coco(found, "score", float), "bbox")
-    scorer.params.iouThrs, scorer.params.maxDets = np.array([0.5]), [300]
+    scorer.params.iouThrs, scorer.params.maxDets = np.array([0.5]), [MOST_BOXES]
     scorer.evaluate()
     scorer.accumulate()
     precision = scorer.eval["precision"][0, :, :, 0, -1].T
@@ -55,7 +57,9 @@ def match_boxes(
     first_xyxy: np.ndarray, second_xyxy: np.ndarray, least_iou: float = 0.5
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each that are the same fruit."""
-    iou = box_iou(torch.tensor(first_xyxy), torch.tensor(second_xyxy)).numpy()
+    first, second = first_xyxy[:, None], second_xyxy[None]  # Not torchvision's: its import takes longer than scoring.
+    overlap = (np.minimum(first, second)[..., 2:] - np.maximum(first, second)[..., :2]).clip(0).prod(axis=2)
+    iou = overlap / (sum((boxes[..., 2:] - boxes[..., :2]).prod(axis=2) for boxes in (first, second)) - overlap)
     rows, columns = linear_sum_assignment(np.where(iou >= least_iou, iou, 0), maximize=True)
     kept = iou[rows, columns] >= least_iou
     return rows[kept], columns[kept]
