@@ -1,10 +1,11 @@
-# The compact segmenter on rooms, to measure what the CMFFM adds. For SUN RGB-D, put in its folder and its classes.
+# The compact segmenter on rooms, to measure what the CMFFM adds.
 network: convnext_cmffm
 start: imagenet
-steps: 1500
-batch: 12
-crop: 160
-learning_rate: 0.003
+steps: 2000
+batch: 6
+crop: 224
+optimizer: muon
+learning_rate: 0.002
 rate_factors:
   color_stem: 0.4
   color_stages: 0.6
@@ -19,4 +20,4 @@ changes:
 data:
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
-    zoom: [0.75, 1.3]
+    zoom: [0.9, 1.3]

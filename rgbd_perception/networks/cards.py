@@ -18,6 +18,9 @@ FORMAT_VERSION = 1
 METADATA_KEY = "rgbd_perception"
 SIZE_STEP = 32
 NetworkName = Literal["hrgan", "convnext_cmffm", "rd_ssd"]
+Int8Range = float | list[tuple[float, float]]
+"""The peak of a convolution's input, or the peak and mean of each channel. Peaks are negative if it takes both signs."""
+Int8Ranges = dict[str, Int8Range]
 
 
 class NetworkConfig(BaseModel):
@@ -51,7 +54,7 @@ class Card(BaseModel):
     data: list[str] = []
     terms: str = ""
     steps: int = 0
-    int8_ranges: dict[str, float] = {}
+    int8_ranges: Int8Ranges = {}
     """See `int8`. Empty if the network is to run in floating point."""
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+
+from rgbd_perception.networks.cards import Int8Range, Int8Ranges
 
 WEIGHT_STEPS = 63
 """Seven bits: CPUs without VNNI add pairs of products in 16 bits, which eight-bit weights can overflow.
@@ -18,29 +19,27 @@ WEIGHT_STEPS = 63
 Depthwise convolutions are not summed that way, and get twice as many.
 """
 CLIPPED_SHARE = 2e-5
-"""Of the values, how many may lie outside the range. Rare peaks would make the steps coarse for all the rest."""
-LEAST_STEPS = 5
-"""A typical channel must spread over this many steps. Where a few huge ones set the range, the layer is not rounded."""
+"""Of a channel's values, how many may lie outside its range. Rare peaks would make the steps coarse for all the rest."""
 
-Ranges = dict[str, float]
-"""By convolution, the largest size of its input. It is negative where the input takes both signs."""
 M = TypeVar("M", bound=nn.Module)
 
 
 @contextmanager
-def measuring(network: nn.Module) -> Iterator[Ranges]:
+def measuring(network: nn.Module) -> Iterator[Int8Ranges]:
     """Gives ranges that are filled in on leaving, from what the network was run on meanwhile."""
     names = {module: name for name, module in network.named_modules() if isinstance(module, nn.Conv2d)}
-    seen: dict[str, list[tuple[float, bool, float]]] = defaultdict(list)
+    seen: dict[str, list[Tensor]] = defaultdict(list)
+    signed = set()
 
     def look(module: nn.Conv2d, inputs: tuple[Tensor]) -> None:
         if inputs[0].shape[2:] != (1, 1):  # A gate on pooled features costs nothing, and stays as it is.
-            sizes = inputs[0].detach().abs().flatten().float()
-            peak = sizes.topk(1 + int(CLIPPED_SHARE * len(sizes))).values[-1]
-            spread = inputs[0].float().std((0, 2, 3)).quantile(0.5)
-            seen[names[module]].append((peak.item(), bool(inputs[0].min() < 0), spread.item()))
+            values = inputs[0].detach().transpose(0, 1).flatten(1).float()
+            peaks = values.abs().topk(1 + int(CLIPPED_SHARE * values.shape[1])).values[:, -1]
+            seen[names[module]].append(torch.stack([peaks, values.mean(1)]))
+            if inputs[0].min() < 0:
+                signed.add(names[module])
 
-    ranges: Ranges = {}
+    ranges: Int8Ranges = {}
     hooks = [module.register_forward_pre_hook(look) for module in names]
     try:
         yield ranges
@@ -48,40 +47,57 @@ def measuring(network: nn.Module) -> Iterator[Ranges]:
         for hook in hooks:
             hook.remove()
     for name, rows in seen.items():
-        peaks, signed, spreads = np.array(rows).T
-        peak = max(np.percentile(peaks, 75), 1e-3)
-        if spreads.mean() >= LEAST_STEPS * peak / (127 if signed.any() else 255):
-            ranges[name] = float(f"{-peak if signed.any() else peak:.4g}")
+        peaks, means = torch.stack(rows)[:, 0].quantile(0.75, 0), torch.stack(rows)[:, 1].mean(0)
+        peaks = peaks.clamp(min=max(peaks.quantile(0.5).item() / 4, 1e-3))  # A channel that was quiet may not stay so.
+        channels = zip((-peaks if name in signed else peaks).tolist(), means.tolist(), strict=True)
+        ranges[name] = [(float(f"{peak:.3g}"), float(f"{mean:.3g}")) for peak, mean in channels]
+
+
+def _shrinks(weight: Tensor, peaks: Tensor) -> Tensor:
+    """What to divide each input channel by, and multiply its weights by, so that a few huge ones do not set the step.
+
+    The unevenness is shared between inputs and weights, as in SmoothQuant (Xiao et al., 2023). A depthwise kernel has a
+    step of its own, so it takes it all.
+    """
+    if weight.shape[1] == 1:
+        return peaks
+    sizes = (weight.abs() / weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8)).amax((0, 2, 3))
+    return (peaks / sizes.clamp(min=0.02)).sqrt()
 
 
 class _Rounded(nn.Module):
     """Rounds in floating point. An engine that sees this pattern computes in integers."""
 
-    def __init__(self, conv: nn.Conv2d, peak: float) -> None:
+    def __init__(self, conv: nn.Conv2d, measured: Int8Range) -> None:
         super().__init__()
-        self.conv = conv
-        self.lowest, self.highest = (-128, 127) if peak < 0 else (0, 255)
-        self.step = abs(peak) / self.highest
-        steps = conv.weight.detach().abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8) / (
-            WEIGHT_STEPS * (1 + (conv.groups > 1))
-        )
-        # Each tap carries its rounding error on to the next. A kernel's answer to a plain colour then stays as it was,
-        # and maturity is read from plain colours.
-        sums = (conv.weight.detach() / steps).flatten(2).cumsum(2).round()
-        integers = sums.diff(dim=2, prepend=0 * sums[..., :1]).reshape(conv.weight.shape)
+        self.conv, exact = conv, conv.weight.detach()
+        peaks, means = exact.new_tensor([(measured, 0)] if isinstance(measured, float) else measured).T
+        self.lowest, self.highest = (-128, 127) if peaks.min() < 0 else (0, 255)
+        shrinks = _shrinks(exact, peaks.abs()) if len(peaks) > 1 else torch.ones_like(peaks)
+        self.step = (peaks.abs() / shrinks).max().item() / self.highest
+        by_input = (-1, 1, 1, 1) if conv.groups > 1 else (1, -1, 1, 1)
+        weight = exact * shrinks.view(by_input)
+        steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-8) / (WEIGHT_STEPS * (1 + (conv.groups > 1)))
+        # Maturity is read from plain colours, so a kernel's answer to those must stay as it was. Each tap carries its
+        # rounding error on to the next, and the bias takes back what the rest adds to an average input.
+        sums = (weight / steps).flatten(2).cumsum(2).round()
+        integers = sums.diff(dim=2, prepend=0 * sums[..., :1]).reshape(weight.shape)
+        drift = ((integers * steps - weight) * (means / shrinks).view(by_input)).sum((1, 2, 3))
+        self.register_buffer("gains", 1 / shrinks.view(1, -1, 1, 1))
         self.register_buffer("integers", integers.to(torch.int8).contiguous())
         self.register_buffer("steps", steps)
+        self.register_buffer("bias", -drift if conv.bias is None else conv.bias.detach() - drift)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = torch.fake_quantize_per_tensor_affine(x, self.step, 0, self.lowest, self.highest)
+        x = torch.fake_quantize_per_tensor_affine(x * self.get_buffer("gains"), self.step, 0, self.lowest, self.highest)
         weight = self.get_buffer("integers").float() * self.get_buffer("steps")
-        return self.conv._conv_forward(x, weight, self.conv.bias)
+        return self.conv._conv_forward(x, weight, self.get_buffer("bias"))
 
 
-def rounded(network: M, ranges: Mapping[str, float]) -> M:
+def rounded(network: M, ranges: Int8Ranges) -> M:
     network = copy.deepcopy(network)
-    for name, peak in ranges.items():
+    for name, measured in ranges.items():
         conv = network.get_submodule(name)
         assert isinstance(conv, nn.Conv2d)
-        network.set_submodule(name, _Rounded(conv, peak))
+        network.set_submodule(name, _Rounded(conv, measured))
     return network

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from rgbd_perception.networks import int8
+from rgbd_perception.networks.cards import Int8Ranges
 from rgbd_perception.training.tasks import Batch, Task
 
 TOLERATED_LOSS = 1.02
@@ -31,7 +32,7 @@ def mixed_precision(network: nn.Module, device: str) -> Callable[..., Any]:
 
 
 @torch.no_grad()
-def int8_ranges(task: Task, network: nn.Module, batches: Sequence[Batch]) -> int8.Ranges:
+def int8_ranges(task: Task, network: nn.Module, batches: Sequence[Batch]) -> Int8Ranges:
     """Measured on training batches. Empty if eight bits would cost accuracy."""
 
     def loss(model: nn.Module) -> float:

@@ -106,7 +106,7 @@ def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_half_precis
 )
 def test_an_engine_that_gives_wrong_results_is_passed_over_or_refused(network, shapes, caplog):
     good = getattr(NETWORKS, network)
-    ranges = {name: peak / 30 for name, peak in good.card.int8_ranges.items()}
+    ranges = {name: [(peak / 30, mean) for peak, mean in each] for name, each in good.card.int8_ranges.items()}
     broken = replace(good, card=good.card.model_copy(update={"int8_ranges": ranges}))
     inputs = [t.numpy() for t in example_inputs(shapes)]
     with pytest.raises(EngineError, match="differ from FP32"):
