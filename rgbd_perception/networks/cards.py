@@ -19,7 +19,7 @@ METADATA_KEY = "rgbd_perception"
 SIZE_STEP = 32
 NetworkName = Literal["hrgan", "convnext_cmffm", "rd_ssd"]
 Int8Range = float | list[tuple[float, float]]
-"""The peak of a convolution's input, or the peak and mean of each channel. Peaks are negative if it takes both signs."""
+"""The peak of a convolution's input, or the peak and mean of each channel. Peaks are negative if it has both signs."""
 Int8Ranges = dict[str, Int8Range]
 
 

@@ -19,7 +19,7 @@ WEIGHT_STEPS = 63
 Depthwise convolutions are not summed that way, and get twice as many.
 """
 CLIPPED_SHARE = 2e-5
-"""Of a channel's values, how many may lie outside its range. Rare peaks would make the steps coarse for all the rest."""
+"""Of a channel's values, how many may lie outside its range. Rare peaks would make the steps coarse for the rest."""
 
 M = TypeVar("M", bound=nn.Module)
 
