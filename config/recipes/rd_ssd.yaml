@@ -15,13 +15,13 @@ data:
   - &laboro
     path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
-    share: 36
+    share: 30
     zoom: [0.55, 1.2]
     maturity_by_hue: true
     invent_depth: true
   # The photos are close-ups. A Kinect sees fruit about this small.
   - <<: *laboro
-    share: 20
+    share: 24
     zoom: [0.26, 0.55]
   - path: tomato-greenhouse
     credit: Tomato Detection, andrewmvd, 2020 (real)
@@ -37,7 +37,7 @@ data:
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
-    share: 28
+    share: 30
     zoom: [0.8, 1.25]
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)

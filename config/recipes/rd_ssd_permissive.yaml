@@ -1,10 +1,11 @@
 # The detector for commercial use: only the simulator, and photos under CC0 and CC BY.
 network: rd_ssd
 start: imagenet
-steps: 5000
+steps: 7500
 batch: 16
 crop: 256
-learning_rate: 0.002
+optimizer: muon
+learning_rate: 0.001
 rate_factors:
   # With few real photos, the pretrained layers carry over to other farms best if they change little.
   color.trunk.0.0.0: 0

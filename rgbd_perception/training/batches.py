@@ -6,12 +6,14 @@ import math
 import os
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 
 from rgbd_perception.engines import make_engine
 from rgbd_perception.engines.inference import Networks
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.cards import Checkpoint, NetworkConfig
 from rgbd_perception.networks.outputs import to_clean
 from rgbd_perception.resources import weights_path
@@ -81,10 +83,18 @@ class Batches(torch.utils.data.Dataset[Batch]):
             sample = with_depth(rng, sample)
         if self._cleaner and not source.empty:
             glaring = (sample if sample.owners is None else with_glare(rng, sample, share=0.25)).frame
-            correction = self._cleaner.infer(glaring).correction
-            assert correction is not None
-            sample = replace(sample, clean=to_clean(glaring.color, correction))
+            sample = replace(sample, clean=self._cleaned(glaring.color, math.sqrt(math.prod(source.zoom))))
         return self._task.complete(sample), math.sqrt(pixels / math.prod(sample.frame.size))
+
+    def _cleaned(self, color: np.ndarray, zoom: float) -> np.ndarray:
+        """HRGAN treats small fruit unlike large ones, so it sees a photo that is trained small in a larger frame."""
+        assert self._cleaner
+        height, width = color.shape[:2]
+        below, beside = (round(side * max(1 / zoom - 1, 0)) for side in (height, width))
+        framed = cv2.copyMakeBorder(color, 0, below, 0, beside, cv2.BORDER_REFLECT)
+        correction = self._cleaner.infer(RgbdFrame(framed)).correction
+        assert correction is not None
+        return to_clean(framed, correction)[:height, :width].copy()
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._recipe.seed, step])

@@ -51,9 +51,10 @@ class HueModel:
         self._seen: list[tuple[np.ndarray, int]] = []
 
     def see(self, sample: Sample) -> None:
+        color = sample.frame.color if sample.clean is None else sample.clean  # As the detector will see it.
         for row, window, skin in _skins(sample):
             assert sample.fruit is not None
-            hsv = cv2.cvtColor(sample.frame.color[window], cv2.COLOR_RGB2HSV_FULL)
+            hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
             self._seen.append((_looks(hsv, skin), int(sample.fruit.maturities[row].argmax())))
 
     def fit(self) -> None:
