@@ -23,6 +23,7 @@ TYPES = {f"sensor_msgs/msg/{kind.__name__}": kind for kind in (Image, Compressed
 TICK_S = 0.25
 """A colour image that has waited a whole tick for its depth goes on alone."""
 SILENT_S = 1.5
+FIRST_INFO_S = 1.0
 
 
 class Inputs:
@@ -40,6 +41,7 @@ class Inputs:
         self._synchronizer = Synchronizer(make_matcher)
         self._waiting: Any = None
         self._slot: Pair | None = None
+        self._first = True
         self._filled = threading.Condition()
         self._heard_at = [0.0] * len(self._topics)
         self.infos: list[Any] = [None, None]
@@ -52,6 +54,9 @@ class Inputs:
     def take(self, timeout_s: float) -> Pair | None:
         with self._filled:
             self._filled.wait_for(lambda: self._slot, timeout_s)
+            if self._slot and self._first:  # It may have overtaken its CameraInfo.
+                self._first = False
+                self._filled.wait_for(lambda: self.infos[0] is not None, FIRST_INFO_S)
             pair, self._slot = self._slot, None
         return pair
 
@@ -87,7 +92,9 @@ class Inputs:
     def _receive(self, stream: int, message: Any) -> None:
         self._heard_at[stream] = time.monotonic()
         if stream >= INFO:
-            self.infos[stream - INFO] = message
+            with self._filled:
+                self.infos[stream - INFO] = message
+                self._filled.notify()
         else:
             self.counts["color" if stream == COLOR else "depth"] += 1
             self._offer(self._synchronizer.add(stream, message))
