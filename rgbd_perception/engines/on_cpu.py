@@ -17,8 +17,6 @@ from rgbd_perception.frame import RgbdFrame, resize_color, resize_nearest
 from rgbd_perception.networks.cards import Checkpoint
 from rgbd_perception.networks.outputs import to_mask, to_planes, without_highlights
 
-Inputs = tuple[np.ndarray, np.ndarray]
-
 
 class OnCpu:
     def __init__(self, networks: Networks, engines: Sequence[str], build_apart: threading.Event | None = None) -> None:
@@ -46,22 +44,22 @@ class OnCpu:
         def planes(size: tuple[int, int]) -> np.ndarray:
             return to_planes(resize_color(frame.color, size))
 
-        def resized(network: Checkpoint) -> Inputs:
+        def resized(network: Checkpoint) -> tuple[np.ndarray, np.ndarray]:
             size, step = network.inputs.size_for(*frame.size), network.inputs.depth_stride
             depth_m = np.zeros(size[::-1], np.float32) if frame.depth_m is None else resize_nearest(frame.depth_m, size)
             depth_m = cv2.resize(depth_m, (size[0] // step, size[1] // step), interpolation=cv2.INTER_NEAREST)
             return planes(size), depth_m[None, None]
 
-        def for_detector() -> Inputs:
-            assert detector and self._read_depth
-            color, depth_m = resized(detector)
-            return color, self._read_depth(depth_m)
+        def find_highlights() -> np.ndarray:
+            assert hrgan and self._find_highlights
+            return self._find_highlights(planes(hrgan.inputs.size_for(*frame.size))[None])[0]
 
-        # What the detector needs apart from a correction is made while HRGAN runs.
-        prepared = self._beside.submit(for_detector) if detector else None
-        correction = None
-        if hrgan and self._find_highlights:
-            correction = self._find_highlights(planes(hrgan.inputs.size_for(*frame.size))[None])[0]
+        # The detector's depth branch needs no correction, so it runs while HRGAN does.
+        finding = self._beside.submit(find_highlights) if hrgan else None
+        if detector and self._read_depth:
+            detector_color, depth_m = resized(detector)
+            by_depth = self._read_depth(depth_m)
+        correction = finding.result() if finding else None
 
         def run(runner: Runner | None, color: np.ndarray, depth: np.ndarray) -> np.ndarray:
             assert runner
@@ -71,8 +69,4 @@ class OnCpu:
             assert segmenter
             return to_mask(run(self._segment, *resized(segmenter)), frame.size)
 
-        def predictions() -> np.ndarray:
-            assert prepared
-            return run(self._detect, *prepared.result())
-
-        return Inference(correction, mask, predictions)
+        return Inference(correction, mask, lambda: run(self._detect, detector_color, by_depth))
