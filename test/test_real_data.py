@@ -32,7 +32,7 @@ def test_run_reaches_the_tomato_map(real_data, tmp_path):
         seen = lines[photo.stem]
         classes = [MATURITIES.index(t["maturity"]) for t in seen]
         found.append(Boxes(np.array([t["box_xyxy"] for t in seen]), classes, [t["score"] for t in seen]))
-    assert precision_curves(truth, found, 3).mean() >= 0.75
+    assert precision_curves(truth, found, 3).mean() >= 0.78
 
 
 def test_run_reaches_the_spike_iou(real_data, tmp_path):
@@ -42,7 +42,7 @@ def test_run_reaches_the_spike_iou(real_data, tmp_path):
         np.array([read_labels(path) == SPIKE for path in sorted(masks.iterdir())])
         for masks in (folder / "labels", tmp_path / "masks")
     )
-    assert (truth & found).sum() / (truth | found).sum() >= 0.68
+    assert (truth & found).sum() / (truth | found).sum() >= 0.72
 
 
 def test_registration_on_real_kinect_frames(real_data):

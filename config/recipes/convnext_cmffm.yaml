@@ -1,7 +1,7 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 18500
+steps: 28500
 batch: 9
 crop: 224
 optimizer: muon

@@ -1,7 +1,7 @@
 # The shipped detector. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: rd_ssd
 start: imagenet
-steps: 23000
+steps: 39400
 batch: 16
 crop: 256
 optimizer: muon

@@ -33,9 +33,10 @@ def measuring(network: nn.Module) -> Iterator[Int8Ranges]:
 
     def look(module: nn.Conv2d, inputs: tuple[Tensor]) -> None:
         if inputs[0].shape[2:] != (1, 1):  # A gate on pooled features costs nothing, and stays as it is.
-            values = inputs[0].detach().transpose(0, 1).flatten(1).float()
-            peaks = values.abs().topk(1 + int(CLIPPED_SHARE * values.shape[1])).values[:, -1]
-            seen[names[module]].append(torch.stack([peaks, values.mean(1)]))
+            values = inputs[0].detach().float()
+            of_rows = values.abs().amax(3).transpose(0, 1).flatten(1)  # Far quicker to rank than every value.
+            peaks = of_rows.topk(1 + int(CLIPPED_SHARE * values[:, 0].numel())).values[:, -1]
+            seen[names[module]].append(torch.stack([peaks, values.mean((0, 2, 3))]))
             if inputs[0].min() < 0:
                 signed.add(names[module])
 
