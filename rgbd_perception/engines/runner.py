@@ -7,6 +7,7 @@ import importlib
 import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from rgbd_perception.engines.inference import EngineError
@@ -17,7 +18,7 @@ KEPT_SHAPES = 12
 Shapes = Sequence[tuple[int, ...]]
 log = logging.getLogger(__name__)
 _BUILDING = threading.Lock()
-"""Torch's tracer keeps global state."""
+"""Torch's tracer keeps global state, so only child processes may build side by side."""
 
 
 class Runner:
@@ -39,7 +40,7 @@ class Runner:
         while True:
             module = "openvino" if self.engine.startswith("openvino") else "torch"
             try:
-                with _BUILDING:
+                with nullcontext() if module == "openvino" and self._options.get("apart") else _BUILDING:
                     backend = importlib.import_module(f"rgbd_perception.engines.{module}_backend")
                     return backend.build(self.engine, self._checkpoint, shapes, **self._options)
             except PerceptionError:

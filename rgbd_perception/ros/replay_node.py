@@ -21,7 +21,8 @@ from rgbd_perception.sources.transforms import RecordedTransforms, to_matrix
 
 SCENE_PERIOD_NS = 10**9
 """A folder's frames are separate scenes. This far apart, no track runs from one into the next."""
-RESULT_TIMEOUT_S = 20.0
+RESULT_TIMEOUT_S = 60.0
+"""A first frame of new proportions has to wait for its engines to be built."""
 SETTLE_S = 0.5
 """For DDS to finish matching at the start, and to deliver the last results at the end."""
 
