@@ -48,7 +48,8 @@ def measuring(network: nn.Module) -> Iterator[Int8Ranges]:
         for hook in hooks:
             hook.remove()
     for name, rows in seen.items():
-        peaks, means = torch.stack(rows)[:, 0].quantile(0.75, 0), torch.stack(rows)[:, 1].mean(0)
+        each_peaks, each_means = torch.stack(rows, 1)
+        peaks, means = each_peaks.quantile(0.75, 0), each_means.mean(0)
         peaks = peaks.clamp(min=max(peaks.quantile(0.5).item() / 4, 1e-3))  # A channel that was quiet may not stay so.
         channels = zip((-peaks if name in signed else peaks).tolist(), means.tolist(), strict=True)
         ranges[name] = [(float(f"{peak:.3g}"), float(f"{mean:.3g}")) for peak, mean in channels]

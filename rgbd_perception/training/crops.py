@@ -27,10 +27,10 @@ def random_crop(rng: np.random.Generator, draw: Draw, side: int) -> Sample:
 def turned(crop: Sample, quarters: int) -> Sample:
     """A square crop, turned anticlockwise."""
     fruit, side = crop.fruit, crop.frame.size[0]
-    for _ in range(quarters if fruit else 0):
-        assert fruit is not None
-        x1, y1, x2, y2 = fruit.boxes_xyxy.T
-        fruit = replace(fruit, boxes_xyxy=np.column_stack([y1, side - x2, y2, side - x1]))
+    if fruit is not None:
+        for _ in range(quarters):
+            x1, y1, x2, y2 = fruit.boxes_xyxy.T
+            fruit = replace(fruit, boxes_xyxy=np.column_stack([y1, side - x2, y2, side - x1]))
     return replace(crop.mapped(lambda image, _: np.ascontiguousarray(np.rot90(image, quarters))), fruit=fruit)
 
 

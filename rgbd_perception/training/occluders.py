@@ -134,9 +134,7 @@ def with_neighbour(rng: np.random.Generator, sample: Sample) -> Sample:
         return sample
     collage = _Collage(sample)
     collage.lay(rng, pixels, cover, corner, owner=len(fruit.ignored) + 1)
-    sample, added = (
-        collage.finished(),
-        FruitLabels(box.reshape(1, 4), fruit.maturities[[row]], np.zeros(1), np.zeros(1, bool)),
-    )
+    sample = collage.finished()
+    added = FruitLabels(box.reshape(1, 4), fruit.maturities[[row]], np.zeros(1), np.zeros(1, bool))
     assert sample.fruit is not None
     return replace(sample, fruit=joined([sample.fruit, added]))

@@ -40,8 +40,10 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
-                    mean = self.state[weight].setdefault("mean", torch.zeros_like(weight))
-                    mean.lerp_(weight.grad, 1 - self.MOMENTUM)
+                    state = self.state[weight]
+                    if not state:
+                        state["mean"] = torch.zeros_like(weight)
+                    mean = state["mean"].lerp_(weight.grad, 1 - self.MOMENTUM)
                     update = orthogonalized(weight.grad.lerp(mean, self.MOMENTUM).flatten(1))
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * math.sqrt(max(update.shape)))
