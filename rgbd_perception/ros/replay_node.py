@@ -23,8 +23,10 @@ SCENE_PERIOD_NS = 10**9
 """A folder's frames are separate scenes. This far apart, no track runs from one into the next."""
 RESULT_TIMEOUT_S = 60.0
 """A first frame of new proportions has to wait for its engines to be built."""
+DISCOVERY_S = 3.5
+"""Fast DDS announces a process every 3 s. A subscriber that missed the first announcements is matched only then."""
 SETTLE_S = 0.5
-"""For DDS to finish matching at the start, and to deliver the last results at the end."""
+"""For DDS to deliver the last results."""
 
 
 class ReplayNode(CameraNode[ReplaySettings]):
@@ -58,7 +60,7 @@ class ReplayNode(CameraNode[ReplaySettings]):
         while not self._perception_listens():
             if self.stopping.wait(0.1):
                 return
-        self.stopping.wait(SETTLE_S)
+        self.stopping.wait(DISCOVERY_S)
         self._play()
         while self.settings.loop and not self.stopping.is_set():
             self._play()
