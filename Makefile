@@ -21,7 +21,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 setup: .venv/installed
-	@$(BIN)/python -c 'from rgbd_perception.ros.environment import prepare; prepare()'
+	@$(BIN)/python -c 'from rgbd_perception.ros.launching.environment import prepare; prepare()'
 
 # A sourced ROS distribution is used as it is: PyPI's ROS wheels must not be mixed into one, and its cv_bridge works
 # only with the NumPy that it was built for.

@@ -72,8 +72,8 @@ setup(
     entry_points={
         "console_scripts": [
             f"rgbd-perception = {NAME}.cli:main",
-            f"describe_graph = {NAME}.ros.graph:main",
-            *(f"{node}_node = {NAME}.ros.main:{node}_node" for node in NODES),
+            f"describe_graph = {NAME}.ros.launching.graph:main",
+            *(f"{node}_node = {NAME}.ros.launching.main:{node}_node" for node in NODES),
         ]
     },
 )

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from rgbd_perception.cli.demo import isolate
-from rgbd_perception.ros.environment import prepare
+from rgbd_perception.ros.launching.environment import prepare
 
 NAMESPACE, KILLS, RESTART_S = "soak", 10, 1.0
 PERIOD_NS, STEP_M, STEPS = 33_333_333, 0.15, 3
@@ -29,8 +29,8 @@ def step_of(stamp_ns: int) -> int:
 
 
 def camera(folder: Path) -> None:
-    from rgbd_perception.ros.camera_node import CameraNode
     from rgbd_perception.ros.convert import convert
+    from rgbd_perception.ros.nodes.camera import CameraNode
     from rgbd_perception.settings import COLOR_TOPIC, DEPTH_TOPIC, CameraSettings
     from rgbd_perception.sources.folder import FolderSource
 
@@ -76,7 +76,7 @@ def soak(minutes: float, folder: Path) -> bool:
     import rclpy
     from vision_msgs.msg import Detection3DArray
 
-    from rgbd_perception.sources.decoding import stamp_ns
+    from rgbd_perception.messages.decoding import stamp_ns
 
     def start(*arguments: object) -> subprocess.Popen[bytes]:
         return subprocess.Popen([sys.executable, *map(str, arguments), "--ros-args", "-r", f"__ns:=/{NAMESPACE}"])
@@ -95,7 +95,9 @@ def soak(minutes: float, folder: Path) -> bool:
     rclpy.init(args=[])
     node = rclpy.create_node("arm", namespace=NAMESPACE)
     node.create_subscription(Detection3DArray, "tomato_detections", hear, 10)
-    perception = start("-m", "rgbd_perception.ros.main", "perception_node", "--ros-args", "--log-level", "error")
+    perception = start(
+        "-m", "rgbd_perception.ros.launching.main", "perception_node", "--ros-args", "--log-level", "error"
+    )
     source = start(__file__, "camera", folder)
     try:
         spin(120, until_result=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbd_perception import Pipeline
-from rgbd_perception.report.overlay import draw_overlay
+from rgbd_perception.overlay import draw_overlay
 from rgbd_perception.settings import TopicSettings
 from rgbd_perception.sources.recordings import open_recording
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from rgbd_perception.export.bag_writer import write_bag
 from rgbd_perception.pipeline import Pipeline
-from rgbd_perception.report.bag_writer import write_bag
 from rgbd_perception.simulator.sequences import passes
 
 # Whatever a test starts stays on this host, in a domain that no robot is likely to use.

@@ -10,7 +10,7 @@ from helpers import command
 
 from rgbd_perception import cli
 from rgbd_perception.networks.cards import read_card
-from rgbd_perception.ros.graph import describe_graph
+from rgbd_perception.ros.launching.graph import describe_graph
 from rgbd_perception.settings import LaunchSettings
 from rgbd_perception.training.recipe import DataSource, Recipe
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.evaluation.metrics import match_boxes
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.results import SPIKE, STRAW
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.simulator.sensor import in_depth_view
 from rgbd_perception.targets.track import Tracker
-from rgbd_perception.training.metrics import match_boxes
 
 
 def test_visible_fruit_are_found_and_located(pipeline, shots):

@@ -9,14 +9,14 @@ import pytest
 import yaml
 from helpers import command, read_labels, read_lines, tomatoes
 
+from rgbd_perception.datasets.formats.box_files import read_boxes
+from rgbd_perception.evaluation.metrics import Boxes, precision_curves
+from rgbd_perception.image_files import read_depth
+from rgbd_perception.messages.registration import register
 from rgbd_perception.results import MATURITIES, SPIKE
 from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.folder import FolderSource
-from rgbd_perception.sources.image_files import read_depth
-from rgbd_perception.sources.registration import register
 from rgbd_perception.targets.locate import locate
-from rgbd_perception.training.box_files import read_boxes
-from rgbd_perception.training.metrics import Boxes, precision_curves
 
 
 def test_run_reaches_the_tomato_map(real_data, tmp_path):

@@ -1,4 +1,4 @@
-# Builds one package of definitions.yaml against PyPI's ROS wheels. rgbd_perception/ros/environment.py runs it.
+# Builds one package of definitions.yaml against PyPI's ROS wheels. rgbd_perception/ros/launching/environment.py runs it.
 cmake_minimum_required(VERSION 3.21)
 project(${PACKAGE} C CXX)
 set(CMAKE_CXX_STANDARD 17)

@@ -21,9 +21,9 @@ def _write_frames(folder: Path, crop: str, size: tuple[int, int], tiles: int) ->
     import numpy as np
 
     from rgbd_perception.frame import to_millimetres
+    from rgbd_perception.image_files import write_image
     from rgbd_perception.simulator.sequences import panning_views
     from rgbd_perception.sources.calibration import write_camera
-    from rgbd_perception.sources.image_files import write_image
 
     views = list(panning_views(crop, DEFAULTS.seed, (size[0] // tiles, size[1] // tiles), count=SWEEP))
     camera = views[0].camera
@@ -91,7 +91,7 @@ def bench(
 
             values |= {key: str(save_untrained(Path(folder), name, preset)) for name, key in WEIGHTS_SETTINGS.items()}
         contenders: dict[str, list[object]] = {
-            name: ["-m", "rgbd_perception.report.timing", json.dumps(values | {"engine": name})] for name in names
+            name: ["-m", "rgbd_perception.evaluation.timing", json.dumps(values | {"engine": name})] for name in names
         }
         for command in contenders.values():
             ask(*command, "frames", 1)  # Builds and checks the engines, so that the timed starts are warm.

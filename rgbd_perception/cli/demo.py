@@ -21,7 +21,7 @@ def isolate() -> None:
     os.environ.update(ROS_DOMAIN_ID=random.choice(domains), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     if os.environ.get("ROS_DISTRO") == "humble":  # It predates the discovery range.
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    from rgbd_perception.ros.environment import PROFILE_VARIABLES
+    from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES
 
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI", *PROFILE_VARIABLES):
         os.environ.pop(name, None)
@@ -42,12 +42,12 @@ def demo(
     """
     import numpy as np
 
+    from rgbd_perception.export.video import VideoFile
+    from rgbd_perception.image_files import write_image
     from rgbd_perception.processes import interrupt_once
-    from rgbd_perception.report.video import VideoFile
-    from rgbd_perception.ros.environment import prepare
-    from rgbd_perception.ros.graph import describe_graph
-    from rgbd_perception.ros.supervisor import Supervisor
-    from rgbd_perception.sources.image_files import write_image
+    from rgbd_perception.ros.launching.environment import prepare
+    from rgbd_perception.ros.launching.graph import describe_graph
+    from rgbd_perception.ros.launching.supervisor import Supervisor
 
     out.mkdir(parents=True, exist_ok=True)
     isolate()

@@ -13,7 +13,7 @@ SHARED_MEMORY_MIB = 48
 
 
 def _ros() -> str:
-    from rgbd_perception.ros.environment import on_wheels, prepare
+    from rgbd_perception.ros.launching.environment import on_wheels, prepare
 
     if on_wheels() and os.environ.get("ROS_DISTRO") and "/opt/ros" in os.environ.get("AMENT_PREFIX_PATH", ""):
         raise PerceptionError("ROS from PyPI is mixed with a sourced distribution: delete .venv and run `make setup`")
@@ -28,7 +28,7 @@ def _ros() -> str:
 
 
 def _dds() -> str:
-    from rgbd_perception.ros.environment import PROFILE_VARIABLES
+    from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES
 
     free_mib = shutil.disk_usage("/dev/shm").free // 2**20
     if free_mib < SHARED_MEMORY_MIB:
@@ -42,7 +42,7 @@ def _dds() -> str:
 
 
 def _messages() -> str:
-    from rgbd_perception.report.messages import RESULT_TOPICS
+    from rgbd_perception.messages.encoding import RESULT_TOPICS
     from rgbd_perception.ros.convert import message_class
 
     for kind in (*RESULT_TOPICS.values(), "tf2_msgs/TFMessage"):
@@ -93,7 +93,7 @@ def _weights() -> str:
 
 
 def _driver() -> str:
-    from rgbd_perception.sources.kinect import built_pipelines
+    from rgbd_perception.sources.kinect.device import built_pipelines
 
     pipelines = built_pipelines()
     if len(pipelines) == 1:
@@ -102,7 +102,7 @@ def _driver() -> str:
 
 
 def _usb() -> str:
-    from rgbd_perception.sources.usb import check_usb
+    from rgbd_perception.sources.kinect.usb import check_usb
 
     return check_usb()
 

@@ -49,10 +49,10 @@ def evaluate(
         raise PerceptionError("--missing-depth is for a network, not for targets")
     if out:
         require_unused(out)
-    from rgbd_perception.report.plots import save_plots
-    from rgbd_perception.training.conditions import Conditions
-    from rgbd_perception.training.evaluation import EVALUATIONS, Evaluation
-    from rgbd_perception.training.recipe import DataSource
+    from rgbd_perception.datasets.source import DataSource
+    from rgbd_perception.evaluation.conditions import Conditions
+    from rgbd_perception.evaluation.networks import EVALUATIONS, Evaluation
+    from rgbd_perception.evaluation.plots import save_plots
 
     meanings = {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in classes or ())}
     source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth)

@@ -16,9 +16,9 @@ def live(
 ) -> None:
     """Start the graph of harvester.launch.py without `ros2 launch`."""
     from rgbd_perception.processes import interrupt_once
-    from rgbd_perception.ros.environment import prepare
-    from rgbd_perception.ros.graph import describe_graph
-    from rgbd_perception.ros.supervisor import Supervisor
+    from rgbd_perception.ros.launching.environment import prepare
+    from rgbd_perception.ros.launching.graph import describe_graph
+    from rgbd_perception.ros.launching.supervisor import Supervisor
 
     if malformed := [argument for argument in arguments or () if ":=" not in argument]:
         raise PerceptionError(f"'{malformed[0]}' is not of the form name:=value, such as source:=sim")

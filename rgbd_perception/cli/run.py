@@ -33,7 +33,7 @@ def run(
     """Process a recording offline, without ROS."""
     given = {name: value for name, value in locals().items() if name in PerceptionSettings.model_fields}
     settings = validated(PerceptionSettings, given, "options")
-    from rgbd_perception.report.result_folder import EXTRAS, ResultFolder
+    from rgbd_perception.export.result_folder import EXTRAS, ResultFolder
     from rgbd_perception.sources.recordings import open_recording
 
     extras = {name.strip() for name in save.split(",")} - {""}
@@ -45,8 +45,8 @@ def run(
         )
     recording = open_recording(source, settings, target_frame)
     require_unused(out)
+    from rgbd_perception.export.offline import process_recording
     from rgbd_perception.pipeline import Pipeline
-    from rgbd_perception.report.offline import process_recording
     from rgbd_perception.targets.track import Tracker
 
     pipeline = Pipeline(settings)

@@ -22,8 +22,8 @@ def simulate(
     """Render labelled frames, or a bag."""
     image_size = parse_size(size)
     require_unused(out)
-    from rgbd_perception.report.bag_writer import write_bag
-    from rgbd_perception.report.simulated import write_frame_folder
+    from rgbd_perception.export.bag_writer import write_bag
+    from rgbd_perception.export.simulated import write_frame_folder
     from rgbd_perception.simulator.sequences import passes
 
     workers = max(1, min(len(os.sched_getaffinity(0)), MOST_WORKERS, scenes * frames // 4))

@@ -41,7 +41,7 @@ class Runner:
             module = "openvino" if self.engine.startswith("openvino") else "torch"
             try:
                 with nullcontext() if module == "openvino" and self._options.get("apart") else _BUILDING:
-                    backend = importlib.import_module(f"rgbd_perception.engines.{module}_backend")
+                    backend = importlib.import_module(f"rgbd_perception.engines.backends.{module}_backend")
                     return backend.build(self.engine, self._checkpoint, shapes, **self._options)
             except PerceptionError:
                 raise

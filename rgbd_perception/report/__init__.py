@@ -1,1 +1,1 @@
-"""Result files, overlays and plots."""
+"""The grower's page."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rgbd_perception.overlay import MATURITY_COLORS
 from rgbd_perception.report.census import Census, Fruit
-from rgbd_perception.report.overlay import MATURITY_COLORS
 from rgbd_perception.results import MATURITIES
 
 STYLE = """body{font:16px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;padding:0 1em;color:#222}

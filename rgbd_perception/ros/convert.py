@@ -6,7 +6,7 @@ import functools
 import importlib
 from typing import Any
 
-from rgbd_perception.report.messages import Messages
+from rgbd_perception.messages.encoding import Messages
 
 
 @functools.cache

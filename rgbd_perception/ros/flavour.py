@@ -13,9 +13,9 @@ from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.sources import decoding
-from rgbd_perception.sources.pairing import QUEUE, SLOP_NS, Matcher, NearestMatcher, Pair
-from rgbd_perception.sources.transforms import TransformBuffer, to_matrix
+from rgbd_perception.messages import decoding
+from rgbd_perception.messages.pairing import QUEUE, SLOP_NS, Matcher, NearestMatcher, Pair
+from rgbd_perception.messages.transforms import TransformBuffer, to_matrix
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 REWIND_NS = 10**9

@@ -14,7 +14,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection3DArray
 
-from rgbd_perception.sources.decoding import decode_color, stamp_ns
+from rgbd_perception.messages.decoding import decode_color, stamp_ns
 
 
 class Observer:

@@ -1,1 +1,1 @@
-"""Where frames come from: the Kinect, bags, folders, photos and videos."""
+"""Where frames come from: the Kinect, bags, folders and videos, and their calibration files."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.image_files import images_in, read_color, read_depth
 from rgbd_perception.sources.calibration import read_camera
-from rgbd_perception.sources.image_files import images_in, read_color, read_depth
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.image_files import IMAGE_SUFFIXES
 from rgbd_perception.settings import TopicSettings
-from rgbd_perception.sources.bag import BagSource, is_bag
+from rgbd_perception.sources.bag.source import BagSource, is_bag
 from rgbd_perception.sources.folder import FolderSource
-from rgbd_perception.sources.image_files import IMAGE_SUFFIXES
 from rgbd_perception.sources.video import VideoSource
 
 Recording = BagSource | FolderSource | VideoSource

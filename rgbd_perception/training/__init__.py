@@ -1,1 +1,1 @@
-"""Data sets, augmentation, losses, metrics and the training loop."""
+"""The training loop, its losses and its recipes."""

@@ -10,6 +10,12 @@ import cv2
 import numpy as np
 import torch
 
+from rgbd_perception.datasets.augmentation.compositing import with_depth, with_glare
+from rgbd_perception.datasets.augmentation.crops import random_crop, turned
+from rgbd_perception.datasets.augmentation.ripeness import HueModel
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.formats.mask_files import UNLABELLED
+from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.engines import make_engine
 from rgbd_perception.engines.inference import Networks
 from rgbd_perception.errors import PerceptionError
@@ -18,13 +24,7 @@ from rgbd_perception.networks.cards import Checkpoint, NetworkConfig
 from rgbd_perception.networks.outputs import to_clean
 from rgbd_perception.resources import weights_path
 from rgbd_perception.results import RICE_CLASSES
-from rgbd_perception.training.compositing import with_depth, with_glare
-from rgbd_perception.training.crops import random_crop, turned
-from rgbd_perception.training.dataset import Dataset
-from rgbd_perception.training.mask_files import UNLABELLED
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.ripeness import HueModel
-from rgbd_perception.training.samples import Sample
 from rgbd_perception.training.tasks import TASKS, Batch
 
 KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3

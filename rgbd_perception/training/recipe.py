@@ -2,42 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.networks.cards import NetworkName
-
-
-class DataSource(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    path: Path
-    """A COCO file, a YOLO data.yaml or folder, a Pascal VOC folder or a frame folder."""
-    split: str = "train"
-    """Which images of a YOLO data.yaml."""
-    depth: Path | None = None
-    """A folder with NAME.png for each photo: aligned 16-bit millimetres."""
-    exclude: list[str] = []
-    """Patterns of file names to leave out, such as those whose labels are poor."""
-    credit: str = ""
-    share: PositiveFloat = 1.0
-    """How often it is drawn, relative to the other sources."""
-    zoom: tuple[PositiveFloat, PositiveFloat] = (0.7, 1.3)
-    """The range of sizes to train at, where 1 is how the network sees these images when it runs."""
-    classes: dict[str, list[str]] = {}
-    """For each of the data's class names that is not one of ours, which of ours it may be."""
-    empty: bool = False
-    """These images hold nothing that the network looks for, whatever their labels say."""
-    green_is_straw: bool = False
-    """These photos show only rice, so a green pixel that may be straw is straw."""
-    invent_depth: bool = False
-    """Give the photos plausible depth, so that having depth does not tell real from simulated."""
-    from_above: bool = False
-    """The photos look straight down, so they may be trained any way up."""
-    maturity_by_hue: bool = False
-    """Also teach the maturity that this data's labels give to such hues on the whole."""
 
 
 class Recipe(BaseModel):

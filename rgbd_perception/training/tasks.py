@@ -11,16 +11,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rgbd_perception.datasets.augmentation import augment, compositing, occluders
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.networks.boxes import from_offsets
 from rgbd_perception.networks.common import Network
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.networks.hrgan import HRGAN, apply_correction, patch_discriminator
 from rgbd_perception.networks.outputs import BOX
 from rgbd_perception.networks.rd_ssd import RDSSD
-from rgbd_perception.training import augment, compositing, losses, occluders
-from rgbd_perception.training.dataset import Dataset
+from rgbd_perception.training import losses
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.samples import Sample
 
 Batch = list[dict[str, Tensor]]
 

@@ -10,12 +10,12 @@ import pytest
 from helpers import command, read_labels, read_lines
 from rosbags.highlevel import AnyReader
 
-from rgbd_perception.report.simulated import write_frame_folder
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.source import DataSource
+from rgbd_perception.export.simulated import write_frame_folder
+from rgbd_perception.image_files import read_color, write_image
 from rgbd_perception.settings import TopicSettings
-from rgbd_perception.sources.image_files import read_color, write_image
 from rgbd_perception.sources.recordings import open_recording
-from rgbd_perception.training.dataset import Dataset
-from rgbd_perception.training.recipe import DataSource
 
 QUICK = ("--engine", "torch")
 

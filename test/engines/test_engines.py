@@ -13,17 +13,17 @@ import torch
 
 from rgbd_perception import engines
 from rgbd_perception import pipeline as pipeline_module
-from rgbd_perception.engines import torch_backend
+from rgbd_perception.engines.backends import torch_backend
 from rgbd_perception.engines.checks import example_inputs
 from rgbd_perception.engines.inference import EngineError, Networks
 from rgbd_perception.engines.on_gpu import OnGpu
 from rgbd_perception.engines.runner import Runner
 from rgbd_perception.engines.stages import Detect, FindHighlights, ReadDepth, Segment, make_stage
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.evaluation.metrics import match_boxes
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.pipeline import Pipeline, open_networks
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.training.metrics import match_boxes
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA GPU")

@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from rgbd_perception.ros.environment import prepare
+from rgbd_perception.ros.launching.environment import prepare
 
 prepare()
 

@@ -7,10 +7,10 @@ import pytest
 from helpers import image_message
 from sensor_msgs.msg import Image
 
+from rgbd_perception.messages import decoding
+from rgbd_perception.messages.pairing import COLOR, DEPTH, DEPTH_STOPPED_AFTER, NearestMatcher, Synchronizer
 from rgbd_perception.ros import flavour
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.sources import decoding
-from rgbd_perception.sources.pairing import COLOR, DEPTH, DEPTH_STOPPED_AFTER, NearestMatcher, Synchronizer
 
 PERIOD_NS = 33_333_333
 

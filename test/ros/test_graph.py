@@ -2,7 +2,7 @@ import pytest
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.resources import resource
-from rgbd_perception.ros.graph import describe_graph
+from rgbd_perception.ros.launching.graph import describe_graph
 
 
 def nodes(**arguments):

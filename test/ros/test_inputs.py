@@ -2,10 +2,10 @@ import threading
 
 from sensor_msgs.msg import CameraInfo, Image
 
-from rgbd_perception.ros.inputs import INFO, Inputs
-from rgbd_perception.ros.node import WorkerNode
+from rgbd_perception.messages.pairing import COLOR, DEPTH
+from rgbd_perception.ros.nodes.inputs import INFO, Inputs
+from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import PerceptionSettings
-from rgbd_perception.sources.pairing import COLOR, DEPTH
 
 
 def test_a_first_frame_that_overtakes_its_calibration_waits_for_it(ros):

@@ -17,11 +17,11 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
-from rgbd_perception.ros.camera_node import TOPICS
+from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.ros.environment import PROFILE_VARIABLES, prepare
 from rgbd_perception.ros.flavour import installed
-from rgbd_perception.sources.decoding import stamp_ns
+from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES, prepare
+from rgbd_perception.ros.nodes.camera import TOPICS
 
 ROOT = Path(__file__).parents[2]
 
@@ -84,7 +84,7 @@ def test_the_kinect_node_waits_for_its_camera_and_survives_an_unplug(robot, tmp_
     plug, path = tmp_path / "plug", os.pathsep.join([str(ROOT / "test/fake_driver"), *sys.path])
     arguments = ("kinect_node", "--ros-args", "-r", f"__ns:={robot.namespace}", "-p", 'serial:="003455743647"')
     node = robot.start(
-        sys.executable, "-m", "rgbd_perception.ros.main", *arguments, FAKE_KINECT=str(plug), PYTHONPATH=path
+        sys.executable, "-m", "rgbd_perception.ros.launching.main", *arguments, FAKE_KINECT=str(plug), PYTHONPATH=path
     )
     for _ in range(2):
         robot.until(lambda: "no Kinect V2 is connected" in robot.status("kinect"))
@@ -166,7 +166,7 @@ def test_shared_memory_of_a_killed_node_is_freed_and_that_of_a_live_one_is_not(r
         }
 
     ours = segments(os.getpid())
-    node = robot.start(sys.executable, "-m", "rgbd_perception.ros.main", "mount_node")
+    node = robot.start(sys.executable, "-m", "rgbd_perception.ros.launching.main", "mount_node")
     theirs = robot.until(lambda: segments(node.pid) - ours)
     node.kill()
     robot.until(lambda: not any(path.exists() for path in theirs), 20, meanwhile=prepare)

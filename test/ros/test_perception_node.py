@@ -17,14 +17,14 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from rgbd_perception.frame import OPTICAL_FRAME, to_millimetres
+from rgbd_perception.messages.assembly import camera_info_topic
+from rgbd_perception.messages.decoding import stamp_ns
+from rgbd_perception.messages.registration import register
 from rgbd_perception.results import TOMATO_CLASSES
-from rgbd_perception.ros.camera_node import TOPICS
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
+from rgbd_perception.ros.nodes.camera import TOPICS
 from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PipelineSettings
-from rgbd_perception.sources.assembly import camera_info_topic
-from rgbd_perception.sources.decoding import stamp_ns
-from rgbd_perception.sources.registration import register
 
 IN_3D = {"tomato_detections", "tomato_pick_targets", "rice_spikes", "perception/markers"}
 RESULTS = {

@@ -7,10 +7,10 @@ import pytest
 from helpers import CAMERA
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.report.bag_writer import write_bag
+from rgbd_perception.export.bag_writer import write_bag
+from rgbd_perception.image_files import read_color, write_image
 from rgbd_perception.settings import TopicSettings
 from rgbd_perception.sources.calibration import read_camera, write_camera
-from rgbd_perception.sources.image_files import read_color, write_image
 from rgbd_perception.sources.recordings import open_recording
 
 ANY = TopicSettings()

@@ -13,10 +13,10 @@ from helpers import command, load, read_lines
 from safetensors.torch import load_file
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.image_files import read_color, write_image
 from rgbd_perception.networks.cards import read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.resources import resource
-from rgbd_perception.sources.image_files import read_color, write_image
 from rgbd_perception.training import loop, tasks
 from rgbd_perception.training.optimizers import orthogonalized
 from rgbd_perception.training.recipe import Recipe

@@ -1,0 +1,1 @@
+"""Labelled images: their formats, samples and augmentation."""

@@ -1,0 +1,1 @@
+"""Changes to a sample that keep its labels true."""

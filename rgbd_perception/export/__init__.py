@@ -1,0 +1,1 @@
+"""The files that `run` and `simulate` write."""

@@ -1,0 +1,1 @@
+"""ROS messages without ROS: decoding, pairing, TF, registration and encoding."""

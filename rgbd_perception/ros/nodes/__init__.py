@@ -1,0 +1,1 @@
+"""A file a node, and the parts that nodes are made of."""

@@ -1,0 +1,55 @@
+"""Publishes a Kinect V2, and opens it again whenever it is lost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import closing
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.frame import OPTICAL_FRAME
+from rgbd_perception.ros.convert import convert
+from rgbd_perception.ros.nodes.camera import CameraNode
+from rgbd_perception.settings import KinectSettings
+from rgbd_perception.sources.kinect.process import KinectProcess
+
+RETRY_S = 0.5
+
+
+class KinectNode(CameraNode[KinectSettings]):
+    def __init__(self) -> None:
+        super().__init__("kinect", KinectSettings)
+        self._kinect = KinectProcess(self.settings)
+        self.add_optical_frame(OPTICAL_FRAME)
+        self._fault: str | None = None
+        self._serial = ""
+        self._counts: Counter[str] = Counter()
+        self.every(0.5, self._report)
+
+    def _report(self) -> None:
+        counts, self._counts = self._counts, Counter()
+        fault = self._fault
+        if counts["dim"] > 2:
+            fault = "the light is too dim: the colour camera has halved its rate to 15 Hz"
+        elif counts["unpaired"] > 2 and not counts["frames"]:
+            fault = "colour and depth are not taken together"
+        figures = {"serial": self._serial, "pipeline": self._kinect.pipeline, "rate_hz": 2 * counts["frames"]}
+        if self._serial or fault:
+            self.report(fault, figures)
+        else:
+            self.report("opening the Kinect V2", figures, quiet=True)
+
+    def work(self) -> None:
+        with closing(self._kinect):
+            while not self.stopping.is_set():
+                try:
+                    capture = self._kinect.read(timeout_s=0.1)
+                except PerceptionError as error:
+                    self._fault = str(error)
+                    self.stopping.wait(RETRY_S)
+                    continue
+                if capture:
+                    self._counts.update({"frames" if capture.frame else "unpaired": 1, "dim": capture.dim})
+                    self._serial, self._fault = capture.serial, None
+                if capture and capture.frame:
+                    assert capture.frame.stamp_ns is not None
+                    self.publish(convert.camera_topics(capture.frame), capture.frame.stamp_ns)

@@ -1,0 +1,168 @@
+"""Runs the pipeline on the newest frame, publishes the results, and says why when it cannot."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Header
+from std_srvs.srv import SetBool
+
+from rgbd_perception.errors import PerceptionError
+from rgbd_perception.messages.assembly import Assembler
+from rgbd_perception.messages.decoding import stamp_ns
+from rgbd_perception.pipeline import Pipeline
+from rgbd_perception.ros import flavour
+from rgbd_perception.ros.nodes.inputs import Inputs
+from rgbd_perception.ros.nodes.outputs import Outputs
+from rgbd_perception.ros.nodes.worker import WorkerNode
+from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings
+from rgbd_perception.targets.track import Tracker
+
+TF_WAIT_S = 0.15
+"""A robot's pose at the image's stamp may be published after the image."""
+QUIET_START_S = 3.0
+STUCK_S = 1.5
+HOPELESS_ERRORS = 30
+"""After this many unforeseen errors in a row, as from a lost GPU, the node dies so that it is restarted."""
+
+
+class PerceptionNode(WorkerNode[PerceptionSettings]):
+    def __init__(self) -> None:
+        super().__init__(
+            "perception",
+            PerceptionSettings,
+            changeable=("min_score", "reach", "pick_maturity", "max_age"),
+        )
+        self._pipeline = Pipeline(self.settings, build_apart=self.stopping)
+        self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
+        self._assemble = Assembler(
+            self._depth_pose, self.settings.color_topic, self.settings.depth_topic, flavour.make_unpack()
+        )
+        self._depth_needs_tf = False
+        self._transforms = flavour.make_transforms(self) if self.settings.target_frame else None
+        self._inputs, self._outputs = Inputs(self), Outputs(self)
+        self._processed = self.create_publisher(Header, PROCESSED_TOPIC, 10)
+        self.create_service(SetBool, "perception/enable", self._enable)
+        self._enabled = True
+        self._fault: str | None = None
+        self._depth_coverage = 0.0
+        self._latencies_s: list[float] = []
+        self._ready_at = self._reported_at = time.monotonic()
+        self._tf_failed_at = 0.0
+        self._busy_since: float | None = None
+        self._errors_in_a_row = 0
+        self.every(1.0, self._report)
+
+    def _enable(self, request: Any, response: Any) -> Any:
+        self._enabled = request.data
+        response.success, response.message = True, "running" if request.data else "paused"
+        return response
+
+    def work(self) -> None:
+        self._pipeline.warm_up()
+        self.get_logger().info(f"ready on {self._pipeline.engine}; pairing, decoding and TF: {flavour.describe()}")
+        self._inputs.ready, self._ready_at = True, time.monotonic()
+        while not self.stopping.is_set():
+            if pair := self._inputs.take(timeout_s=0.1):
+                if self._enabled:
+                    self._busy_since = time.monotonic()
+                    self._fault, self._busy_since = self._survive(*pair), None
+                self._processed.publish(pair[0].header)
+
+    def _survive(self, color: Any, depth: Any) -> str | None:
+        try:
+            fault = self._perceive(color, depth)
+        except PerceptionError as error:
+            return f"a frame was skipped: {error}"
+        except Exception as error:
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row >= HOPELESS_ERRORS:
+                raise
+            return f"a frame was skipped: {error!r}"
+        self._errors_in_a_row = 0
+        return fault
+
+    def _perceive(self, color: Any, depth: Any) -> str | None:
+        """Publishes one frame's results. Returns what is wrong, if anything is."""
+        settings = self._pipeline.settings = self.settings
+        info, depth_info = self._inputs.infos
+        frame, blindness = self._assemble(color, depth, info, depth_info)
+        if depth is None:
+            blindness = self._inputs.why_unpaired()
+        elif info is None:
+            blindness = self._inputs.why_uncalibrated()
+        elif settings.target_frame and not blindness:
+            try:
+                frame = replace(frame, pose=self._lookup(settings.target_frame, frame.frame_id, stamp_ns(color)))
+            except PerceptionError as error:
+                frame, blindness = replace(frame, camera=None), str(error)
+        result = self._pipeline.process(frame, self._tracker, clean=self._outputs.wants_clean)
+
+        age_s = (self.get_clock().now().nanoseconds - stamp_ns(color)) / 1e9
+        fault = blindness and f"no 3D results: {blindness}"
+        if abs(age_s) > settings.max_age and result.pick_targets is not None:
+            result = replace(result, pick_targets=result.pick_targets[np.zeros(0, int)])
+            fault = (
+                f"no pick targets: the frame's stamp is more than max_age ({settings.max_age} s) from this node's clock"
+            )
+        if self._enabled:  # A pause also holds back the frame that was under way.
+            self._outputs.publish(frame, result, color.header, settings.target_frame)
+            self._latencies_s.append(age_s)
+            self._depth_coverage = frame.depth_coverage
+        return fault
+
+    def _depth_pose(self, target: str, source: str, stamp: int) -> np.ndarray:
+        """A robot's TF is costly to follow, so without a target_frame that begins only when depth is unaligned."""
+        if self._transforms is None:
+            self._depth_needs_tf = True
+            raise PerceptionError("TF has not been read yet")
+        return self._lookup(target, source, stamp)
+
+    def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
+        """While TF keeps failing, only one frame a second waits for it, so that 2D results keep their rate."""
+        assert self._transforms is not None
+        start = time.monotonic()
+        patient = start - self._tf_failed_at > 1
+        while True:
+            try:
+                pose = self._transforms.lookup(target, source, stamp)
+            except PerceptionError:
+                if not patient:
+                    raise
+                if time.monotonic() - start > TF_WAIT_S:
+                    self._tf_failed_at = start
+                    raise
+                time.sleep(0.003)
+            else:
+                self._tf_failed_at = 0.0
+                return pose
+
+    def _report(self) -> None:
+        if self._depth_needs_tf and self._transforms is None:
+            self._transforms = flavour.make_transforms(self)
+        now, counts = time.monotonic(), self._inputs.counts
+        seconds, self._reported_at = now - self._reported_at, now
+        latencies_s, self._latencies_s = self._latencies_s, []
+        figures = {
+            "engine": self._pipeline.engine,
+            "color_rate_hz": f"{counts.pop('color', 0) / seconds:.1f}",
+            "depth_rate_hz": f"{counts.pop('depth', 0) / seconds:.1f}",
+            "result_rate_hz": f"{len(latencies_s) / seconds:.1f}",
+            "latency_ms": f"{1000 * np.median(latencies_s):.0f}" if latencies_s else "",
+            "dropped_frames": counts["dropped"],
+            "depth_coverage": f"{self._depth_coverage:.2f}",
+        }
+        fault: str | None
+        if not self._inputs.ready:
+            fault = "loading the networks"
+        elif not self._enabled:
+            fault = "paused by perception/enable"
+        elif now - (self._busy_since or now) > STUCK_S:
+            fault = "one frame is taking seconds: an engine is being built for its size, or the computer is overloaded"
+        else:
+            fault = self._inputs.no_color() or self._fault
+        self.report(fault, figures, quiet=not self._inputs.ready or now - self._ready_at < QUIET_START_S)

@@ -1,0 +1,28 @@
+"""A simulated Kinect V2."""
+
+from __future__ import annotations
+
+import itertools
+import time
+
+from rgbd_perception.frame import OPTICAL_FRAME
+from rgbd_perception.ros.convert import convert
+from rgbd_perception.ros.nodes.camera import CameraNode
+from rgbd_perception.settings import SimulatorSettings
+from rgbd_perception.simulator.sequences import FRAME_RATE, panning_views
+
+
+class SimNode(CameraNode[SimulatorSettings]):
+    def __init__(self) -> None:
+        super().__init__("sim", SimulatorSettings)
+        self.add_optical_frame(OPTICAL_FRAME)
+
+    def work(self) -> None:
+        sweep = [
+            convert.camera_topics(frame)
+            for frame in panning_views(self.settings.scene, self.settings.seed, self.settings.size)
+        ]
+        for messages in itertools.cycle(sweep + sweep[-2:0:-1]):
+            if self.stopping.wait(-time.monotonic() % (1 / FRAME_RATE)):
+                return
+            self.publish(messages, self.get_clock().now().nanoseconds)

@@ -1,0 +1,1 @@
+"""The Kinect V2."""
