@@ -76,6 +76,12 @@ class RgbdFrame:
     name: str = ""
     frame_id: str = OPTICAL_FRAME
     pose: np.ndarray | None = None
+    fixed_pose: np.ndarray | None = None
+    """From the optical frame to `fixed_frame`, where that differs from `pose`."""
+    reach_pose: np.ndarray | None = None
+    """From the optical frame to `reach_frame`."""
+    fault: str | None = None
+    """Why the camera's input cannot be trusted for 3D, as a sentence with the cause and the fix."""
 
     def __post_init__(self) -> None:
         color, depth_m, camera = self.color, self.depth_m, self.camera
@@ -109,6 +115,8 @@ class RgbdFrame:
     @property
     def blindness(self) -> str | None:
         """Why this frame can give no 3D results, if so."""
+        if self.fault:
+            return self.fault
         if self.depth_m is None:
             return "no depth image came with the colour image"
         if self.camera is None:

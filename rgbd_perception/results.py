@@ -11,6 +11,8 @@ MATURITIES = ("immature", "semi_mature", "mature")
 TOMATO_CLASSES = tuple(f"{maturity}_{view}" for maturity in MATURITIES for view in ("visible", "occluded"))
 RICE_CLASSES = ("background", "spike", "straw")
 BACKGROUND, SPIKE, STRAW = range(3)
+FRUIT_STATES = ("seen", "unseen", "gone", "failed")
+CANOPY_STATES = ("unknown", "standing", "lodged", "cut")
 OCCLUDED_ABOVE = 0.2
 """A fruit is occluded when more than this share of its whole outline is hidden."""
 
@@ -36,6 +38,15 @@ class Tomatoes:
     ids: np.ndarray = _column(unknown="")
     steady: np.ndarray = _column(unknown=False)
     """Whether its track has found the fruit in the same place for several frames."""
+    ripeness: np.ndarray = _column(unknown=np.nan)
+    """From 0 for green to 1 for deep red."""
+    stems: np.ndarray = _column(3, unknown=np.nan)
+    """A unit vector from the centre towards the stem, in the frame of `positions_m`; NaN when unsure."""
+    why_not: np.ndarray = _column(unknown="")
+    """The first reason why it is not offered for picking."""
+    offered: np.ndarray = _column(unknown=False)
+    approaches: np.ndarray = _column(3, unknown=np.nan)
+    """The unit vector along which a gripper can move in; NaN if no way is free."""
 
     def __post_init__(self) -> None:
         count = 0 if self.boxes_xyxy is None else len(self.boxes_xyxy)
@@ -88,6 +99,43 @@ class Spikes:
 
 
 @dataclass(frozen=True)
+class Canopy:
+    """The rice crop as square cells of a grid, a row each, in a frame with z up."""
+
+    cell_m: float
+    centres_xy_m: np.ndarray
+    bottoms_m: np.ndarray
+    """The height of the grain's lower edge; NaN where the cell has no grain, or depth does not tell."""
+    tops_m: np.ndarray
+    states: np.ndarray
+    """Indices into CANOPY_STATES."""
+    covers: np.ndarray
+    """The share of each cell that spikes cover."""
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+
+@dataclass(frozen=True)
+class FruitMap:
+    """Remembered fruit, a row each, in the fixed frame."""
+
+    ids: np.ndarray
+    positions_m: np.ndarray
+    covariances_m2: np.ndarray
+    diameters_m: np.ndarray
+    ripeness: np.ndarray
+    classes: np.ndarray
+    """Indices into TOMATO_CLASSES."""
+    scores: np.ndarray
+    states: np.ndarray
+    """Indices into FRUIT_STATES."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
 class Result:
     """What one frame gave. None means that nothing looked; an empty table means that nothing was there."""
 
@@ -100,3 +148,8 @@ class Result:
     clean: np.ndarray | None = None
     """The colour image without highlights, if asked for."""
     stage_ms: dict[str, float] = field(default_factory=dict)
+    grasps: Tomatoes | None = None
+    """The pick targets that have a free way in, best first."""
+    canopy: Canopy | None = None
+    fault: str | None = None
+    """Why this frame's fruit cannot be trusted enough to offer any, as a sentence with the cause and the fix."""

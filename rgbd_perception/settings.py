@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 CROPS = ("tomato", "rice")
 COLOR_TOPIC = "camera/color/image_raw"
@@ -25,6 +25,15 @@ def _known_crops(text: str) -> str:
 def _six_numbers(text: str) -> str:
     if [math.isfinite(float(word)) for word in text.split()] != 6 * [True]:
         raise ValueError("must be six numbers: x y z roll pitch yaw")
+    return text
+
+
+def _box(text: str) -> str:
+    numbers = [float(word) for word in text.split()]
+    if numbers and (
+        len(numbers) != 6 or not all(low < high for low, high in zip(numbers[:3], numbers[3:], strict=True))
+    ):
+        raise ValueError("must be six numbers, the low corner and then the high one: x0 y0 z0 x1 y1 z1")
     return text
 
 
@@ -49,6 +58,27 @@ class PipelineSettings(Settings):
     reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of the frame's origin.")
     pick_maturity: Literal["immature", "semi_mature", "mature"] = Field(
         "mature", description="The least ripe class that is offered for picking."
+    )
+    min_ripeness: Annotated[float | None, BeforeValidator(lambda value: None if value == "" else value)] = Field(
+        None, ge=0, le=1, description="The least ripeness that is offered, from 0 to 1. It replaces pick_maturity."
+    )
+    fixed_frame: str = Field(
+        "", description="A frame in which the plants stand still, such as odom. It turns on the map and the TF checks."
+    )
+    reach_frame: str = Field("", description="The frame that reach and workspace are measured in.")
+    workspace: Annotated[str, AfterValidator(_box)] = Field(
+        "", description="A box in reach_frame, outside which nothing is offered: x0 y0 z0 x1 y1 z1 in metres."
+    )
+    gripper_margin: float = Field(
+        0.015, ge=0, le=0.2, description="The room, in metres, that a gripper needs on each side of a fruit."
+    )
+    max_attempts: int = Field(2, ge=1, description="After this many reported failures a fruit is no longer offered.")
+    canopy_cell: float = Field(0.25, ge=0.05, le=2, description="The side of a cell of the rice canopy, in metres.")
+    detail: float = Field(
+        1.0,
+        ge=0.5,
+        le=3,
+        description="Enlarges the detector's input: 2 finds fruit half as wide, in four times the time.",
     )
 
 

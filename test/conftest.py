@@ -16,8 +16,8 @@ for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
 
 @pytest.fixture(scope="session", autouse=True)
 def engine_cache(tmp_path_factory):
-    """Engines are built afresh for each run of the tests, and the user's own are left alone."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    """Engines are built afresh for each run, unless TEST_ENGINE_CACHE names a folder to keep them in."""
+    os.environ["XDG_CACHE_HOME"] = os.environ.get("TEST_ENGINE_CACHE") or str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -12,18 +12,16 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.messages.assembly import Assembler
 from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.ros import flavour
+from rgbd_perception.ros.nodes.frames import Frames
 from rgbd_perception.ros.nodes.inputs import Inputs
 from rgbd_perception.ros.nodes.outputs import Outputs
 from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings
 from rgbd_perception.targets.track import Tracker
 
-TF_WAIT_S = 0.15
-"""A robot's pose at the image's stamp may be published after the image."""
 QUIET_START_S = 3.0
 STUCK_S = 1.5
 HOPELESS_ERRORS = 30
@@ -39,12 +37,8 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         )
         self._pipeline = Pipeline(self.settings, build_apart=self.stopping)
         self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
-        self._assemble = Assembler(
-            self._depth_pose, self.settings.color_topic, self.settings.depth_topic, flavour.make_unpack()
-        )
-        self._depth_needs_tf = False
-        self._transforms = flavour.make_transforms(self) if self.settings.target_frame else None
         self._inputs, self._outputs = Inputs(self), Outputs(self)
+        self._frames = Frames(self, self._inputs)
         self._processed = self.create_publisher(Header, PROCESSED_TOPIC, 10)
         self.create_service(SetBool, "perception/enable", self._enable)
         self._enabled = True
@@ -52,7 +46,6 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         self._depth_coverage = 0.0
         self._latencies_s: list[float] = []
         self._ready_at = self._reported_at = time.monotonic()
-        self._tf_failed_at = 0.0
         self._busy_since: float | None = None
         self._errors_in_a_row = 0
         self.every(1.0, self._report)
@@ -89,21 +82,11 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
     def _perceive(self, color: Any, depth: Any) -> str | None:
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
-        info, depth_info = self._inputs.infos
-        frame, blindness = self._assemble(color, depth, info, depth_info)
-        if depth is None:
-            blindness = self._inputs.why_unpaired()
-        elif info is None:
-            blindness = self._inputs.why_uncalibrated()
-        elif settings.target_frame and not blindness:
-            try:
-                frame = replace(frame, pose=self._lookup(settings.target_frame, frame.frame_id, stamp_ns(color)))
-            except PerceptionError as error:
-                frame, blindness = replace(frame, camera=None), str(error)
+        frame = self._frames.assemble(color, depth)
         result = self._pipeline.process(frame, self._tracker, clean=self._outputs.wants_clean)
 
         age_s = (self.get_clock().now().nanoseconds - stamp_ns(color)) / 1e9
-        fault = blindness and f"no 3D results: {blindness}"
+        fault = frame.blindness and f"no 3D results: {frame.blindness}"
         if abs(age_s) > settings.max_age and result.pick_targets is not None:
             result = replace(result, pick_targets=result.pick_targets[np.zeros(0, int)])
             fault = (
@@ -115,35 +98,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
             self._depth_coverage = frame.depth_coverage
         return fault
 
-    def _depth_pose(self, target: str, source: str, stamp: int) -> np.ndarray:
-        """A robot's TF is costly to follow, so without a target_frame that begins only when depth is unaligned."""
-        if self._transforms is None:
-            self._depth_needs_tf = True
-            raise PerceptionError("TF has not been read yet")
-        return self._lookup(target, source, stamp)
-
-    def _lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
-        """While TF keeps failing, only one frame a second waits for it, so that 2D results keep their rate."""
-        assert self._transforms is not None
-        start = time.monotonic()
-        patient = start - self._tf_failed_at > 1
-        while True:
-            try:
-                pose = self._transforms.lookup(target, source, stamp)
-            except PerceptionError:
-                if not patient:
-                    raise
-                if time.monotonic() - start > TF_WAIT_S:
-                    self._tf_failed_at = start
-                    raise
-                time.sleep(0.003)
-            else:
-                self._tf_failed_at = 0.0
-                return pose
-
     def _report(self) -> None:
-        if self._depth_needs_tf and self._transforms is None:
-            self._transforms = flavour.make_transforms(self)
         now, counts = time.monotonic(), self._inputs.counts
         seconds, self._reported_at = now - self._reported_at, now
         latencies_s, self._latencies_s = self._latencies_s, []
