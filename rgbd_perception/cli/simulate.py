@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from rgbd_perception.cli.common import DEFAULTS, parse_size, progress, require_unused
+from rgbd_perception.errors import PerceptionError
 
 MOST_WORKERS = 8
 
@@ -12,22 +13,31 @@ MOST_WORKERS = 8
 def simulate(
     out: Annotated[Path, typer.Option(help="A new or empty folder.")],
     crop: Annotated[Literal["tomato", "rice"], typer.Option(help="What to grow.")] = "tomato",
+    variety: Annotated[
+        Literal["round", "cherry", "plum", "beef", "mixed"], typer.Option(help="Of tomato; mixed draws one a scene.")
+    ] = "round",
+    wrist: Annotated[bool, typer.Option("--wrist", help="View a tomato from 8 to 40 cm, as a wrist camera.")] = False,
     scenes: Annotated[int, typer.Option(min=1, help="How many different scenes.")] = 1,
     frames: Annotated[int, typer.Option(min=1, max=9000, help="Frames of each scene, at 30 Hz.")] = 30,
     speed: Annotated[float, typer.Option(min=0, max=2, help="Of the camera along the row, in m/s.")] = 0.2,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds 1 and 2 trained the shipped weights.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds 1 to 9 trained the shipped weights.")] = 0,
     size: Annotated[str, typer.Option(help="Of the images.")] = DEFAULTS.resolution,
     bag: Annotated[bool, typer.Option("--bag", help="Write a ROS 2 bag with TF, and no labels.")] = False,
 ) -> None:
     """Render labelled frames, or a bag."""
     image_size = parse_size(size)
+    if crop == "rice" and (wrist or variety != "round"):
+        raise PerceptionError("--variety and --wrist are for tomatoes")
+    options = {"variety": variety, "wrist": wrist} if crop == "tomato" else {}
     require_unused(out)
     from rgbd_perception.export.bag_writer import write_bag
     from rgbd_perception.export.simulated import write_frame_folder
     from rgbd_perception.simulator.sequences import passes
 
     workers = max(1, min(len(os.sched_getaffinity(0)), MOST_WORKERS, scenes * frames // 4))
-    shots = progress(passes(crop, scenes, frames, seed, image_size, speed, workers), "Rendering", scenes * frames)
+    shots = progress(
+        passes(crop, scenes, frames, seed, image_size, speed, workers, **options), "Rendering", scenes * frames
+    )
     if bag:
         if out.exists():
             out.rmdir()  # It is empty, and the bag writer makes its own.

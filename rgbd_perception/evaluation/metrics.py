@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.networks.outputs import box_iou
 
 RECALLS = np.linspace(0, 1, 101)
 MOST_BOXES = 300
@@ -57,9 +58,7 @@ def match_boxes(
     first_xyxy: np.ndarray, second_xyxy: np.ndarray, least_iou: float = 0.5
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each that are the same fruit."""
-    first, second = first_xyxy[:, None], second_xyxy[None]  # Not torchvision's: its import takes longer than scoring.
-    overlap = (np.minimum(first, second)[..., 2:] - np.maximum(first, second)[..., :2]).clip(0).prod(axis=2)
-    iou = overlap / (sum((boxes[..., 2:] - boxes[..., :2]).prod(axis=2) for boxes in (first, second)) - overlap)
+    iou = box_iou(first_xyxy, second_xyxy)
     rows, columns = linear_sum_assignment(np.where(iou >= least_iou, iou, 0), maximize=True)
     kept = iou[rows, columns] >= least_iou
     return rows[kept], columns[kept]

@@ -39,7 +39,10 @@ def write_frame_folder(folder: Path, shots: Iterable[Shot]) -> None:
                 "pose": frame.pose.round(6).tolist(),
                 "spike_height_m": shot.spike_height_m,
                 "grain_height_m": shot.grain_height_m,
+                **shot.scene_truth,
             }
-            for tomato, hidden in zip(record["tomatoes"], truth.hidden, strict=True):
-                tomato["hidden"] = round(float(hidden), 3)
+            for row, tomato in enumerate(record["tomatoes"]):
+                tomato["hidden"] = round(float(truth.hidden[row]), 3)
+                tomato["ripeness"] = round(float(truth.tomatoes.ripeness[row]), 3)
+                tomato["stem"] = truth.tomatoes.stems[row].round(3).tolist()
             print(json.dumps(record), file=truth_file, flush=True)

@@ -12,7 +12,7 @@ DEPTH_CHANNELS = 3
 
 
 class Network(nn.Module):
-    """Takes colour as (B, 3, H, W) in 0 to 1, and depth as (B, 1, H, W) in metres with 0 for unknown."""
+    """Takes colour as (B, 3, H, W) in 0 to 1, and depth in metres with 0 for unknown, thinned by `depth_stride`."""
 
     config: NetworkConfig
     color_mean: Tensor
@@ -51,17 +51,12 @@ def encode_depth(depth_m: Tensor) -> Tensor:
     return torch.cat([valid, valid * depth_m.clamp(min=0.1).log(), valid * relief], 1)
 
 
-def thinned(depth_m: Tensor, color: Tensor, step: int) -> Tensor:
-    """Every `step`-th pixel of depth, unless the caller has taken those already."""
-    return depth_m[..., ::step, ::step] if int(depth_m.shape[3]) == int(color.shape[3]) else depth_m
-
-
 def upsample(x: Tensor, like: Tensor) -> Tensor:
     if x.shape[2:] == like.shape[2:]:
         return x
     if x.shape[1] > 2 or not torch.jit.is_tracing():
         return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
-    # The same as a product and a blend of whole rows. With few channels, OpenVINO does that ten times as fast.
+    # With few channels, OpenVINO does a product and a blend of whole rows ten times as fast as that interpolation.
     (rows, columns), (height, width) = map(int, x.shape[2:]), map(int, like.shape[2:])
     x = x @ F.interpolate(torch.eye(columns)[None], width, mode="linear")[0]
     places = ((torch.arange(height) + 0.5) * (rows / height) - 0.5).clamp(0, rows - 1)

@@ -16,7 +16,6 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
-    thinned,
     upsample,
 )
 from rgbd_perception.results import RICE_CLASSES
@@ -160,7 +159,7 @@ class ConvNeXtCMFFM(Network):
 
     def cell_logits(self, color: Tensor, depth_m: Tensor) -> Tensor:
         """At a quarter of the input's resolution, with each cell's pixels along the channels."""
-        depth = self.depth_stem(encode_depth(thinned(depth_m, color, self.config.depth_stride)))
+        depth = self.depth_stem(encode_depth(depth_m))
         color = patches = self.color_stem(self.normalize(color))
         skips = []
         for color_stage, depth_stage, fusion, norm in zip(

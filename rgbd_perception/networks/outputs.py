@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
 import cv2
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
+from rgbd_perception.networks.cards import Card
 from rgbd_perception.results import Tomatoes
 
-# A prediction holds the six classes as three questions, so that a partial label can answer some of them.
-BOX, FRUIT, MATURITY, OCCLUDED = slice(0, 4), 4, slice(5, 8), 8
-CHANNELS = 9
+BOX, FRUIT = slice(0, 4), 4
+"""Each prior predicts these first. The outputs that its checkpoint declares follow, in order."""
+MATURITY_CUTS = (0.3, 0.7)
+"""The ripeness at which a fruit becomes semi-mature, and mature."""
+RIPENESS_SCALE = 0.06
+"""The true ripeness has a logistic distribution of this scale around the predicted one."""
+TYPICAL_RIPENESS = np.array([0.12, 0.5, 0.88])
+"""Of each maturity."""
+SURE_STEM = 0.65
+"""The network predicts the mean of the directions that a stem may have, which is short when it is unsure."""
 SAME_FRUIT_IOU = 0.5
 VOTE_IOU = 0.6
 VOTING_SCORE = 0.2
@@ -19,35 +31,93 @@ MAX_CANDIDATES = 10_000
 PAST_WHITE = 1.25
 """The light that a highlight mixes in is brighter than the camera can show."""
 
+Vote = Callable[[np.ndarray], np.ndarray]
+"""From values of the likely priors, a row each, to their weighted mean for each fruit."""
 
-def to_tomatoes(predictions: np.ndarray, min_score: float, size: tuple[int, int]) -> Tomatoes:
-    """One NMS over both branches and all classes. The priors that agree with a winner vote on its box and class.
 
-    `predictions` is (CHANNELS, priors). Its boxes are corners, as shares of the image's `size`.
+class Output(NamedTuple):
+    """Something that the detector can say of a fruit. Its loss is in training/tasks/detection.py."""
+
+    channels: int
+    needs_color: bool
+    """Depth cannot see it, so with a colour veto the depth branch's priors take colour's word."""
+    decode: Callable[[np.ndarray, Vote], dict[str, np.ndarray]]
+    """From its channels to columns of `Tomatoes`."""
+
+
+def to_ripeness(channel: Any) -> Any:
+    """The channel is in units of RIPENESS_SCALE, from the middle of the range. It may be an array or a tensor."""
+    return 0.5 + RIPENESS_SCALE * channel
+
+
+def _decode_ripeness(channels: np.ndarray, vote: Vote) -> dict[str, np.ndarray]:
+    ripeness = vote(to_ripeness(channels))
+    below_cuts = expit((np.array([-np.inf, *MATURITY_CUTS, np.inf]) - ripeness) / RIPENESS_SCALE)
+    return {"ripeness": ripeness[:, 0].clip(0, 1), "maturity_probs": np.diff(below_cuts, axis=1)}
+
+
+def _decode_maturity(logits: np.ndarray, vote: Vote) -> dict[str, np.ndarray]:
+    probs = vote(softmax(logits, axis=1))
+    return {"ripeness": probs @ TYPICAL_RIPENESS, "maturity_probs": probs}
+
+
+def _decode_stem(channels: np.ndarray, vote: Vote) -> dict[str, np.ndarray]:
+    """As seen along the ray to the fruit: x right, y down, z away."""
+    mean = vote(channels)
+    length = np.linalg.norm(mean, axis=1, keepdims=True)
+    return {"stems": mean / np.where(length >= SURE_STEM, length, np.nan)}
+
+
+OUTPUTS = {
+    "ripeness": Output(1, True, _decode_ripeness),
+    "maturity": Output(3, True, _decode_maturity),
+    "occluded": Output(1, False, lambda logits, vote: {"occluded_probs": vote(expit(logits))[:, 0]}),
+    "stem": Output(3, True, _decode_stem),
+}
+PAPER_OUTPUTS = ("maturity", "occluded")
+"""The paper's six classes. A checkpoint that declares no outputs has these."""
+
+
+def declared_outputs(card: Card) -> Sequence[str]:
+    return card.config.get("outputs", PAPER_OUTPUTS)
+
+
+def channel_slices(outputs: Sequence[str]) -> dict[str, slice]:
+    ends = itertools.accumulate((OUTPUTS[name].channels for name in outputs), initial=FRUIT + 1)
+    return {name: slice(*span) for name, span in zip(outputs, itertools.pairwise(ends), strict=True)}
+
+
+def to_tomatoes(
+    predictions: np.ndarray, min_score: float, size: tuple[int, int], outputs: Sequence[str] = PAPER_OUTPUTS
+) -> Tomatoes:
+    """One NMS over both branches and all classes. The priors that agree with a winner vote on its box and outputs.
+
+    `predictions` is (channels, priors). Its boxes are corners, as shares of the image's `size`.
     """
     likely = np.flatnonzero(predictions[FRUIT] >= np.float32(logit(min(min_score, VOTING_SCORE))))
     rows = predictions.take(likely[np.argsort(-predictions[FRUIT, likely], kind="stable")[:MAX_CANDIDATES]], axis=1).T
     corners, scores = rows[:, BOX].clip(0, 1) * np.array(2 * size, np.float32), expit(rows[:, FRUIT])
-    x1, y1, x2, y2 = np.ascontiguousarray(corners.T)
-    eligible = np.flatnonzero((scores >= min_score) & (x2 - x1 >= 1) & (y2 - y1 >= 1))
+    sides = corners[:, 2:] - corners[:, :2]
+    eligible = np.flatnonzero((scores >= min_score) & (sides.min(axis=1) >= 1))
     if not len(eligible):
         return Tomatoes()
-    rectangles = np.column_stack([x1, y1, x2 - x1, y2 - y1])[eligible].tolist()
+    rectangles = np.hstack([corners[:, :2], sides])[eligible].tolist()
     winners = eligible[cv2.dnn.NMSBoxes(rectangles, scores[eligible].tolist(), 0, SAME_FRUIT_IOU)]
 
-    winner, voter = np.nonzero(
-        (x1[winners, None] < x2) & (x2[winners, None] > x1) & (y1[winners, None] < y2) & (y2[winners, None] > y1)
-    )
-    own, areas = winners[winner], (x2 - x1) * (y2 - y1)
-    widths, heights = (np.minimum(b[own], b[voter]) - np.maximum(a[own], a[voter]) for a, b in ((x1, x2), (y1, y2)))
-    agrees = widths * heights * (1 + VOTE_IOU) >= VOTE_IOU * (areas[own] + areas[voter])
-    winner, voter = winner[agrees], voter[agrees]
-    odds = np.exp(rows[voter, MATURITY].clip(-40, 40))
-    opinions = [np.ones(len(voter)), corners[voter], odds / (odds @ np.ones((3, 1))), expit(rows[voter, OCCLUDED])]
-    weighted = np.column_stack(opinions) * scores[voter, None] ** 2
-    sums = np.add.reduceat(weighted, np.searchsorted(winner, np.arange(len(winners))))
-    means = sums[:, 1:] / sums[:, :1]
-    return Tomatoes(np.minimum(means[:, :4], 2 * size), scores[winners].astype(float), means[:, 4:7], means[:, 7])
+    weights = (box_iou(corners[winners], corners) >= VOTE_IOU) * scores.astype(float) ** 2
+    weights /= weights.sum(axis=1, keepdims=True)
+    columns = {"boxes_xyxy": np.minimum(weights @ corners, 2 * size), "scores": scores[winners].astype(float)}
+    for name, channels in channel_slices(outputs).items():
+        columns |= OUTPUTS[name].decode(rows[:, channels], weights.dot)
+    return Tomatoes(**columns)
+
+
+def box_iou(first_xyxy: np.ndarray, second_xyxy: np.ndarray) -> np.ndarray:
+    """Of each box of the first with each of the second. Not torchvision's, as that takes seconds to import."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = first_xyxy.T[..., None], np.ascontiguousarray(second_xyxy.T)
+    widths = np.maximum(np.minimum(right, x2) - np.maximum(left, x1), 0)
+    overlap = widths * np.maximum(np.minimum(bottom, y2) - np.maximum(top, y1), 0)
+    return overlap / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - overlap)
 
 
 def to_mask(scores: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import timm
 import torch
 import torch.nn.functional as F
+from pydantic import field_validator
 from torch import Tensor, nn
 
 from rgbd_perception.networks.boxes import make_priors
 from rgbd_perception.networks.cards import NetworkConfig
+from rgbd_perception.networks.color_constancy import ColorConstancy
 from rgbd_perception.networks.common import (
     DEPTH_CHANNELS,
     Network,
     conv_bn_relu,
     encode_depth,
-    thinned,
 )
-from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY
+from rgbd_perception.networks.outputs import BOX, FRUIT, OUTPUTS, PAPER_OUTPUTS, channel_slices
 from rgbd_perception.results import TOMATO_CLASSES
 
 NO_FRUIT_LOGIT = -20.0
@@ -35,8 +36,39 @@ class DetectorConfig(NetworkConfig):
     refined_maps: int
     """How many of the finest maps pass an Inception block."""
     color_veto: float | None
-    """If set, colour decides maturity, and depth's fruit logit can exceed colour's by this much at most."""
+    """If set, colour decides what depth cannot see, and depth's fruit logit exceeds colour's by this at most."""
     classes: tuple[str, ...] = TOMATO_CLASSES
+    outputs: tuple[str, ...] = PAPER_OUTPUTS
+    """What each prior predicts of a fruit, by the names in `outputs.OUTPUTS`."""
+    color_constancy: bool = False
+
+    @field_validator("classes")
+    @classmethod
+    def _fixed(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        if classes != TOMATO_CLASSES:
+            raise ValueError("the detector's classes are fixed: map your own to them, under a data entry's `classes`")
+        return classes
+
+    @field_validator("outputs")
+    @classmethod
+    def _complete(cls, outputs: tuple[str, ...]) -> tuple[str, ...]:
+        known = len(set(outputs) & set(OUTPUTS)) == len(outputs)
+        if not known or "occluded" not in outputs or ("ripeness" in outputs) == ("maturity" in outputs):
+            raise ValueError(f"must name occluded and either ripeness or maturity, out of {', '.join(OUTPUTS)}")
+        return outputs
+
+    @property
+    def channels(self) -> int:
+        return channel_slices(self.outputs)[self.outputs[-1]].stop
+
+
+class RawPredictions(NamedTuple):
+    priors: Tensor
+    """(B, priors, channels): colour's priors, then depth's."""
+    seen: Tensor
+    """Whether each prior saw anything. Depth's are blind over a hole."""
+    cast: Tensor | None
+    """As `ColorConstancy` gives it."""
 
 
 class Inception(nn.Module):
@@ -112,23 +144,23 @@ def mobile_depth_trunk() -> Trunk:
 
 
 class Branch(nn.Module):
-    """One SSD. Gives (B, CHANNELS, priors)."""
+    """One SSD. Gives (B, channels, priors)."""
 
     def __init__(self, trunk: Trunk, config: DetectorConfig) -> None:
         super().__init__()
         self.trunk, widths = trunk
-        self.heads = nn.ModuleList()
+        self.heads, self._channels = nn.ModuleList(), config.channels
         for level, (width, sizes) in enumerate(zip(widths, config.prior_sizes, strict=True)):
-            head = nn.Conv2d(width, len(sizes) * CHANNELS, 3, padding=1)
+            head = nn.Conv2d(width, len(sizes) * config.channels, 3, padding=1)
             nn.init.normal_(head.weight, std=0.01)
             assert head.bias is not None
             nn.init.zeros_(head.bias)
-            nn.init.constant_(head.bias[FRUIT::CHANNELS], -4.6)  # 1% of priors hold a fruit
+            nn.init.constant_(head.bias[FRUIT :: config.channels], -4.6)  # 1% of priors hold a fruit
             self.heads.append(nn.Sequential(Inception(width), head) if level < config.refined_maps else head)
 
     def forward(self, x: Tensor) -> Tensor:
         maps = (head(features) for head, features in zip(self.heads, self.trunk(x), strict=True))
-        return torch.cat([each.unflatten(1, (-1, CHANNELS)).transpose(1, 2).flatten(2) for each in maps], 2)
+        return torch.cat([each.unflatten(1, (-1, self._channels)).transpose(1, 2).flatten(2) for each in maps], 2)
 
 
 class RDSSD(Network):
@@ -142,6 +174,7 @@ class RDSSD(Network):
         else:
             color, depth = mobile_color_trunk(config.backbone, pretrained), mobile_depth_trunk()
         self.color, self.depth = Branch(color, config), Branch(depth, config)
+        self.color_constancy = ColorConstancy() if config.color_constancy else None
 
     def priors(self, width: int, height: int) -> Tensor:
         """Colour's priors and then depth's, as centre and size in input pixels."""
@@ -154,26 +187,31 @@ class RDSSD(Network):
         seen = [each.flatten(2) for each, sizes in zip(seen, config.prior_sizes, strict=True) for _ in sizes]
         return self.depth(depth), torch.cat(seen, 2)
 
-    def forward(self, color: Tensor, depth_m: Tensor) -> tuple[Tensor, Tensor]:
-        """For training: each prior's raw prediction as (B, priors, CHANNELS), and whether it saw anything."""
-        by_depth, seen = self._by_depth(thinned(depth_m, color, self.config.depth_stride))
-        predictions = torch.cat([self.color(self.normalize(color)), by_depth], 2)
-        return predictions.mT, torch.cat([torch.ones_like(seen), seen], 2)[:, 0] > 0
+    def by_color(self, color: Tensor) -> tuple[Tensor, Tensor | None]:
+        color, cast = self.color_constancy(color) if self.color_constancy else (color, None)
+        return self.color(self.normalize(color)), cast
 
-    def read_depth(self, thinned_m: Tensor) -> Tensor:
+    def forward(self, color: Tensor, depth_m: Tensor) -> RawPredictions:
+        """For training."""
+        (by_color, cast), (by_depth, seen) = self.by_color(color), self._by_depth(depth_m)
+        seen = torch.cat([torch.ones_like(seen), seen], 2)[:, 0] > 0
+        return RawPredictions(torch.cat([by_color, by_depth], 2).mT, seen, cast)
+
+    def read_depth(self, depth_m: Tensor) -> Tensor:
         """The depth branch's part of `detect`, which need not wait for a clean image. Blind priors are silenced."""
-        by_depth, seen = self._by_depth(thinned_m)
-        box, fruit, rest = by_depth.split([4, 1, 4], 1)
+        by_depth, seen = self._by_depth(depth_m)
+        box, fruit, rest = by_depth.split([FRUIT, 1, self.config.channels - FRUIT - 1], 1)
         return torch.cat([box, fruit * seen + NO_FRUIT_LOGIT * (1 - seen), rest], 1)
 
     def detect(self, color: Tensor, by_depth: Tensor) -> Tensor:
-        """For running: both branches as (B, CHANNELS, priors), after colour's veto on what `read_depth` gave."""
-        by_color = self.color(self.normalize(color))
-        box, fruit, maturity, occluded = by_depth.split([4, 1, 3, 1], 1)
+        """For running: both branches as (B, channels, priors), after colour's veto on what `read_depth` gave."""
+        by_color, fruit = self.by_color(color)[0], slice(FRUIT, FRUIT + 1)
         if self.config.color_veto is not None:
-            fruit = torch.minimum(fruit, by_color[:, FRUIT : FRUIT + 1] + self.config.color_veto)
-            maturity = by_color[:, MATURITY]
-        return torch.cat([by_color, torch.cat([box, fruit, maturity, occluded], 1)], 2)
+            parts = [by_depth[:, BOX], torch.minimum(by_depth[:, fruit], by_color[:, fruit] + self.config.color_veto)]
+            for name, channels in channel_slices(self.config.outputs).items():
+                parts.append((by_color if OUTPUTS[name].needs_color else by_depth)[:, channels])
+            by_depth = torch.cat(parts, 1)
+        return torch.cat([by_color, by_depth], 2)
 
 
 def _paper_prior_sizes() -> tuple[tuple[tuple[float, float], ...], ...]:
@@ -208,5 +246,7 @@ PRESETS = {
         prior_sizes=(((15, 15), (25, 25)), ((40, 40), (64, 64)), ((100, 100), (160, 160))),
         refined_maps=3,
         color_veto=0.5,
+        outputs=("ripeness", "occluded", "stem"),
+        color_constancy=True,
     ),
 }

@@ -21,6 +21,8 @@ except ImportError as error:
     raise PerceptionError("the simulator needs Embree: pip install embreex") from error
 
 MOTTLE_TEXELS_PER_M = 260
+NEAREST_M = 0.005
+"""Skin that is nearer than this, or behind the camera, is projected as if it were this near."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ class Renderer:
             attributes.reshape(*shape, 8),
         )
         matte[~hit.reshape(shape)] = self._scene.light.sky
+        if (haze := self._scene.light.haze) is not None:
+            clear = (np.exp(-depth_m / self._scene.light.visibility_m) * hit).reshape(*shape, 1)
+            matte, gleam = matte * clear + haze * (1 - clear), gleam * clear
         color, clean = (cv2.convertScaleAbs(np.sqrt(linear), alpha=255) for linear in (matte + gleam, matte))
         labels = (self._labels[triangle] * hit).reshape(shape)
         return View(color, clean, depth_m.reshape(shape), labels, *self._truth(triangle.reshape(shape), camera, pose))
@@ -120,7 +125,7 @@ class Renderer:
         seen = np.flatnonzero([window is not None for window in windows])
         boxes = [(w[1].start, w[0].start, w[1].stop, w[0].stop) for w in windows if w is not None]
         skins = (fruit.skin.points[seen] - pose[:3, 3]) @ pose[:3, :3]
-        outlines = (skins[..., :2] / skins[..., 2:] * (camera.fx, camera.fy)).astype(np.float32)
+        outlines = (skins[..., :2] / skins[..., 2:].clip(NEAREST_M) * (camera.fx, camera.fy)).astype(np.float32)
         areas = [cv2.contourArea(cv2.convexHull(outline.reshape(-1, 2))) for outline in outlines]
         hidden = np.clip(1 - np.bincount(owner.ravel())[seen + 1] / areas, 0, 1)
         tomatoes = Tomatoes(
@@ -131,5 +136,7 @@ class Renderer:
             positions_m=(fruit.centres_m[seen] - pose[:3, 3]) @ pose[:3, :3],
             diameters_m=fruit.diameters_m[seen],
             ids=seen.astype(str),
+            ripeness=fruit.ripeness[seen],
+            stems=fruit.stems[seen] @ pose[:3, :3],
         )
         return tomatoes, hidden

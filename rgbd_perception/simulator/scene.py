@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from rgbd_perception.networks.outputs import MATURITY_CUTS
 from rgbd_perception.simulator.shapes import UP, Surfaces, headings, unit
 
 
@@ -17,11 +19,13 @@ class Fruit:
     centres_m: np.ndarray
     diameters_m: np.ndarray
     """Of the sphere with the same volume."""
-    red_shares: np.ndarray
+    ripeness: np.ndarray
+    stems: np.ndarray
+    """Unit vectors from each centre towards its calyx."""
 
     @property
     def maturities(self) -> np.ndarray:
-        return np.digitize(self.red_shares, (0.3, 0.9))
+        return np.digitize(self.ripeness, MATURITY_CUTS)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class Light:
     ambient: np.ndarray
     sky: np.ndarray
     shininess: float
+    haze: np.ndarray | None = None
+    """The linear colour of dust or mist, if there is any."""
+    visibility_m: float = 10.0
+    """Over this distance, haze takes the place of 63% of a surface's light."""
 
     @staticmethod
     def random(rng: np.random.Generator) -> Light:
@@ -50,6 +58,8 @@ class Scene:
     fruit: Fruit | None = None
     grain_height_m: float | None = None
     """The mean height of the rice grain."""
+    truth: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Whatever else is known of the scene, for each line of truth.jsonl."""
 
 
 def look_at(eye: np.ndarray, target: np.ndarray, roll: float = 0.0) -> np.ndarray:

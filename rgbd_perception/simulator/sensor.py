@@ -11,6 +11,8 @@ KINECT_V2 = Camera(1920, 1080, 1081.37, 1081.37, 959.5, 539.5)
 DEPTH_FOCAL_PX, DEPTH_SIZE = 365.0, (512, 424)
 BASELINE_M = 0.052
 RANGE_M = (0.5, 4.5)
+WRIST_DEPTH = {"nearest_m": 0.1, "baseline_m": 0.018}
+"""For `sense_depth`: a short-range camera, with the baseline of a RealSense D405."""
 
 
 def smooth_noise(rng: np.random.Generator, size: tuple[int, int], cell_px: float) -> np.ndarray:
@@ -30,16 +32,22 @@ def sense_color(rng: np.random.Generator, *images: np.ndarray) -> list[np.ndarra
     return [cv2.add(cv2.GaussianBlur(image, (3, 3), 0.6), grain, dtype=cv2.CV_8U) for image in images]
 
 
-def sense_depth(rng: np.random.Generator, depth_m: np.ndarray, camera: Camera) -> np.ndarray:
+def sense_depth(
+    rng: np.random.Generator,
+    depth_m: np.ndarray,
+    camera: Camera,
+    nearest_m: float = RANGE_M[0],
+    baseline_m: float = BASELINE_M,
+) -> np.ndarray:
     """Aligned depth as the device gives it: coarser than colour, noisy, and with holes."""
     scale = DEPTH_FOCAL_PX / camera.fx
     size = (round(camera.width * scale), round(camera.height * scale))
     z = resize_nearest(depth_m, size)
-    known = (z >= RANGE_M[0]) & (z <= RANGE_M[1])
+    known = (z >= nearest_m) & (z <= RANGE_M[1])
     z = np.where(z > 0, z, np.float32(50))
 
     # The depth camera sits beside the colour camera: its view is narrower, and near things shadow far ones.
-    column = np.arange(size[0], dtype=np.float32) - camera.cx * scale + DEPTH_FOCAL_PX * BASELINE_M / z
+    column = np.arange(size[0], dtype=np.float32) - camera.cx * scale + DEPTH_FOCAL_PX * baseline_m / z
     known &= (np.abs(column) < DEPTH_SIZE[0] / 2) & (column > np.maximum.accumulate(column, axis=1) - 1)
 
     # A pixel on an edge mixes two ranges. The driver's filter drops many of those; others fly between the surfaces.

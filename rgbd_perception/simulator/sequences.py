@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -20,10 +21,10 @@ from rgbd_perception.results import SPIKE
 from rgbd_perception.simulator.renderer import Renderer, View
 from rgbd_perception.simulator.rice_paddy import rice_paddy
 from rgbd_perception.simulator.scene import Scene
-from rgbd_perception.simulator.sensor import KINECT_V2, sense_color, sense_depth
+from rgbd_perception.simulator.sensor import KINECT_V2, WRIST_DEPTH, sense_color, sense_depth
 from rgbd_perception.simulator.tomato_row import tomato_row
 
-SCENES = {"tomato": tomato_row, "rice": rice_paddy}
+SCENES: dict[str, Callable[..., Scene]] = {"tomato": tomato_row, "rice": rice_paddy}
 FRAME_RATE = 30
 PAUSE_NS = 10**9
 """Before each scene. It ends all tracks, and keeps the first stamp from 0, which ROS reads as "no time"."""
@@ -37,6 +38,7 @@ class Shot:
     scene: int
     grain_height_m: float | None
     """The mean height of all the scene's rice grain, hidden or not."""
+    scene_truth: dict[str, Any]
 
     @property
     def spike_height_m(self) -> float | None:
@@ -47,34 +49,50 @@ class Shot:
         return float(np.mean(points @ self.frame.pose[2, :3]) + self.frame.pose[2, 3]) if len(points) else None
 
 
-def _grow(crop: str, seed: int, number: int, travel_m: float) -> tuple[Scene, np.random.Generator]:
-    rng = np.random.default_rng([seed, number])
-    return SCENES[crop](rng, travel_m=travel_m), rng
+class Plot(NamedTuple):
+    """All that a scene is grown from."""
+
+    crop: str
+    seed: int
+    number: int
+    travel_m: float
+    options: tuple[tuple[str, Any], ...]
+
+    def grow(self) -> tuple[Scene, np.random.Generator]:
+        rng = np.random.default_rng([self.seed, self.number])
+        return SCENES[self.crop](rng, travel_m=self.travel_m, **dict(self.options)), rng
 
 
 @functools.lru_cache(1)
-def _renderer(plot: tuple[str, int, int, float]) -> Renderer:
-    return Renderer(_grow(*plot)[0])
+def _renderer(plot: Plot) -> Renderer:
+    return Renderer(plot.grow()[0])
 
 
-def _render(plot: tuple[str, int, int, float], camera: Camera, pose: np.ndarray) -> View:
+def _render(plot: Plot, camera: Camera, pose: np.ndarray) -> View:
     """A worker grows the scene again from its seed, which is quicker than sending it."""
     return _renderer(plot).render(camera, pose)
 
 
 def passes(
-    crop: str, scenes: int, frames: int, seed: int, size: tuple[int, int], speed_m_s: float, workers: int = 1
+    crop: str,
+    scenes: int,
+    frames: int,
+    seed: int,
+    size: tuple[int, int],
+    speed_m_s: float,
+    workers: int = 1,
+    **options: Any,
 ) -> Iterator[Shot]:
     """For each of `scenes` scenes, `frames` frames from a vehicle that drives along it and sways a little.
 
-    They are the same with any number of `workers`.
+    They are the same with any number of `workers`. `options` go to the crop's scene.
     """
     camera = KINECT_V2.resized(*size)
 
     def ordered(pool: Executor) -> Iterator[Callable[[], Shot]]:
         for number in range(scenes):
-            plot = crop, seed, number, speed_m_s * (frames - 1) / FRAME_RATE
-            scene, rng = _grow(*plot)
+            plot = Plot(crop, seed, number, speed_m_s * (frames - 1) / FRAME_RATE, tuple(options.items()))
+            scene, rng = plot.grow()
             for step in range(frames):
                 seconds, pose = step / FRAME_RATE, scene.pose.copy()
                 pose[:3, 3] += (speed_m_s * seconds, 0, 0.004 * np.sin(5 * seconds))
@@ -88,8 +106,9 @@ def passes(
         view = rendering.result()
         color, clean = sense_color(rng, view.color, view.clean)
         stamp_ns = (number + 1) * PAUSE_NS + index * 10**9 // FRAME_RATE
-        frame = RgbdFrame(color, sense_depth(rng, view.depth_m, camera), camera, stamp_ns, f"{index:06d}", pose=pose)
-        return Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m)
+        depth_m = sense_depth(rng, view.depth_m, camera, **(WRIST_DEPTH if options.get("wrist") else {}))
+        frame = RgbdFrame(color, depth_m, camera, stamp_ns, f"{index:06d}", pose=pose)
+        return Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m, scene.truth)
 
     pool: Executor = ThreadPoolExecutor(1)
     if workers > 1:  # Embree holds the GIL.

@@ -9,13 +9,16 @@ from rgbd_perception.networks.checkpoint import ARCHITECTURES
 def test_forward_backward_and_export(name, preset):
     config = ARCHITECTURES[name].presets[preset]
     width, height = (64, 32) if config.keep_aspect else config.input_size
+    step = config.depth_stride
     # Two ConvNeXt-L take 2 GB, so that preset is checked on shapes alone.
     with torch.device("meta" if (name, preset) == ("convnext_cmffm", "paper") else "cpu"):
         network = ARCHITECTURES[name].build(config).eval()
-        inputs = (torch.rand(1, 3, height, width), torch.rand(1, 1, height, width))[: 1 if name == "hrgan" else 2]
+        inputs = (torch.rand(1, 3, height, width), torch.rand(1, 1, height // step, width // step))[
+            : 1 if name == "hrgan" else 2
+        ]
     outputs = network(*inputs)
     first = outputs if name == "convnext_cmffm" else outputs[0]
-    first.sum().backward()
+    (first.sum() + (0 if getattr(outputs, "cast", None) is None else outputs.cast.sum())).backward()
     assert [key for key, weight in network.named_parameters() if weight.grad is None] == []
     if not first.is_meta:
         assert first.isfinite().all()

@@ -1,0 +1,37 @@
+"""Takes a scene's exposure and colour cast out of an image, so that colour tells ripeness in any light."""
+
+from __future__ import annotations
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+CELL_PX = 8
+WIDTH = 32
+BLACK = 0.02
+"""Darker cells, such as padding, say nothing of the light."""
+BRIGHTNESS = 0.45
+"""The mean that each image is brought to: ImageNet's."""
+MOST_GAIN = 6.0
+
+
+class ColorConstancy(nn.Module):
+    """The cast is read from how the colours of the whole scene, mostly its leaves, are distributed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cells = nn.Sequential(nn.Linear(3, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
+        self.scene = nn.Sequential(nn.Linear(WIDTH, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, 3))
+
+    def forward(self, color: Tensor) -> tuple[Tensor, Tensor]:
+        """The corrected image, and the logarithm of the cast's gain on each channel as (B, 3)."""
+        cells = F.avg_pool2d(color, CELL_PX).flatten(2).mT
+        lit = (cells.mean(2, keepdim=True) / BLACK).clamp(max=1)
+        shares = (lit + 1e-3) / (lit + 1e-3).sum(1, keepdim=True)
+        means = (cells * shares).sum(1)
+        logs = (cells / (means.mean(1)[:, None, None] + 1e-3) + 0.05).log()
+        grey = logs.mean(2, keepdim=True)
+        # Colours differ far less than brightnesses do, so they are stretched.
+        cast = self.scene((self.cells(grey + 4 * (logs - grey)) * shares).sum(1))
+        balance = (-cast.detach()).exp()  # Only its own loss teaches the cast.
+        exposure = (BRIGHTNESS / ((means * balance).mean(1, keepdim=True) + 1e-3)).clamp(max=MOST_GAIN)
+        return (color * (balance * exposure)[..., None, None]).clamp(max=1.5), cast
