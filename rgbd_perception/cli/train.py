@@ -20,12 +20,14 @@ def train(
     from rgbd_perception.training.recipe import Recipe
 
     shipped = resource(f"config/recipes/{recipe}.yaml")
-    plan = read_model(Recipe, shipped if shipped.is_file() else Path(recipe))
+    file = shipped if shipped.is_file() else Path(recipe)
+    plan = read_model(Recipe, file)
     plan.steps = steps or plan.steps
     plan.changes |= {name: value for name, _, value in (text.partition("=") for text in change or ())}
     for source in plan.data:
         source.path = data / source.path.expanduser()
         source.depth = source.depth and data / source.depth.expanduser()
+        source.stems = source.stems and file.parent / source.stems.expanduser()
     training = Training(plan, out)
     print(
         f"Training {plan.network} from step {training.step} to {plan.steps}; losses go to {out / 'log.jsonl'}",

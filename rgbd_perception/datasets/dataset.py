@@ -12,6 +12,7 @@ from rgbd_perception.datasets.formats.box_files import Box, Labels, read_boxes, 
 from rgbd_perception.datasets.formats.mask_files import UNLABELLED, draw_outlines, read_class_names, read_mask
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.datasets.source import DataSource
+from rgbd_perception.datasets.stems import StemLabels
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.image_files import read_color, read_depth
@@ -27,9 +28,10 @@ class Dataset:
     def __init__(self, source: DataSource, needs: str, classes: Sequence[str] = RICE_CLASSES) -> None:
         self.source, self._needs, self._classes = source, needs, list(classes)
         path = source.path
-        for needed in (path, source.depth):
+        for needed in (path, source.depth, source.stems):
             if needed and not needed.exists():
                 raise PerceptionError(f"data set {needed} does not exist")
+        self._stems = StemLabels(source.stems)
         self._cvat = needs == "labels" and (path / CVAT_MASKS).is_dir()
         self._folder: FolderSource | None = None
         labelled = None if self._cvat else read_boxes(path, source.split)
@@ -91,6 +93,8 @@ class Dataset:
             np.array([self._maturities.get(box.name, [True] * 3) for box in boxes], bool).reshape(-1, len(MATURITIES)),
             np.array([box.occluded for box in boxes], float),
             np.array([box.ignored for box in boxes], bool),
+            np.array([box.ripeness for box in boxes], float),
+            self._stems.of(photo, boxes, frame.camera),
         )
         owners = (
             None if frame.depth_m is not None else draw_outlines(boxes, range(1, len(boxes) + 1), frame.size, np.uint16)

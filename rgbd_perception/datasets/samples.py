@@ -19,6 +19,17 @@ class FruitLabels:
     occluded: np.ndarray
     """1, 0, or NaN for unknown."""
     ignored: np.ndarray
+    ripeness: np.ndarray
+    """NaN for unknown."""
+    stems: np.ndarray
+    """(N, 3): towards the stem, as seen along the ray to the fruit. NaN for unknown, which z alone may be."""
+
+    def __getitem__(self, rows: np.ndarray | list[int]) -> FruitLabels:
+        return FruitLabels(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def stems_turned(self, turn: np.ndarray) -> FruitLabels:
+        """By a 2x2 rotation or mirror of the image."""
+        return replace(self, stems=np.column_stack([self.stems[:, :2] @ turn.T, self.stems[:, 2]]))
 
 
 def joined(parts: list[FruitLabels]) -> FruitLabels:
@@ -37,6 +48,8 @@ class Sample:
     """The colour image without highlights."""
     owners: np.ndarray | None = None
     """For each pixel of a photo, 1 + the row of the fruit that it shows, or 0."""
+    lures_xyxy: np.ndarray | None = None
+    """In an image without fruit, what the detector took for one when training began."""
 
     def mapped(self, change: Callable[[np.ndarray, Callable[..., np.ndarray]], np.ndarray]) -> Sample:
         """With each image changed. `change` also gets the way of resizing that suits the image."""

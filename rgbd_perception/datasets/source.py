@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat
+from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveFloat
+
+from rgbd_perception.networks.outputs import MATURITY_CUTS
+
+
+def _rising(cuts: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < cuts[0] < cuts[1] < 1:
+        raise ValueError("must be two rising numbers between 0 and 1")
+    return cuts
 
 
 class DataSource(BaseModel):
@@ -34,4 +43,10 @@ class DataSource(BaseModel):
     from_above: bool = False
     """The photos look straight down, so they may be trained any way up."""
     maturity_by_hue: bool = False
-    """Also teach the maturity that this data's labels give to such hues on the whole."""
+    """Also teach each fruit's ripeness from the hue of its skin, lined up with this data's labels."""
+    cuts: Annotated[tuple[float, float], AfterValidator(_rising)] = MATURITY_CUTS
+    """The ripeness at which this data's labeller calls a fruit semi-mature, and mature."""
+    tinted: bool = False
+    """The photos were taken under coloured lamps, so they cannot teach what a neutral light looks like."""
+    stems: Path | None = None
+    """A CSV file of stem directions; see `stems.StemLabels`."""

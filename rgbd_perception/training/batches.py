@@ -4,32 +4,34 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 
-from rgbd_perception.datasets.augmentation.compositing import with_depth, with_glare
+from rgbd_perception.datasets.augmentation.compositing import with_depth
 from rgbd_perception.datasets.augmentation.crops import random_crop, turned
+from rgbd_perception.datasets.augmentation.distractors import cut_out, with_patch
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.formats.mask_files import UNLABELLED
 from rgbd_perception.datasets.samples import Sample
-from rgbd_perception.engines import make_engine
-from rgbd_perception.engines.inference import Networks
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.networks.cards import Checkpoint, NetworkConfig
-from rgbd_perception.networks.outputs import to_clean
-from rgbd_perception.resources import weights_path
+from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.results import RICE_CLASSES
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.tasks import TASKS, Batch
+from rgbd_perception.training.tasks import TASKS
+from rgbd_perception.training.tasks.task import Batch
 
 KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
 """Decoded images stay in memory up to this total."""
 LISTED_FAULTS = 50
+HARD_SHARE = 0.5
+"""Of the draws from images without fruit, how many go to those in which the detector found some."""
+INTRUDER_SHARE = 0.2
+"""Of the crops with fruit, how many get a part of an image without, such as a hand."""
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -40,11 +42,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
         shares = np.array([source.share for source in recipe.data])
         self._shares = shares / shares.sum()
         self._kept: dict[tuple[Dataset, int], tuple[Sample, float]] = {}
-        self._hues = {each: HueModel(each.source.path) for each in self.datasets if each.source.maturity_by_hue}
-        self._cleaner = None
-        if self._task.follows_hrgan:
-            hrgan = Checkpoint.open(weights_path("shipped", "hrgan"), "hrgan")
-            self._cleaner = make_engine("torch", Networks(hrgan))
+        self._hard: dict[Dataset, list[int]] = {dataset: [] for dataset in self.datasets}
+        self._hues = {each: HueModel(each.source.cuts) for each in self.datasets if each.source.maturity_by_hue}
 
     def check(self) -> None:
         """Reads every image once, so that bad files are named now and not hours into the run."""
@@ -81,20 +80,19 @@ class Batches(torch.utils.data.Dataset[Batch]):
         rng = np.random.default_rng([self._recipe.seed, index])
         if source.invent_depth and sample.frame.depth_m is None:
             sample = with_depth(rng, sample)
-        if self._cleaner and not source.empty:
-            glaring = (sample if sample.owners is None else with_glare(rng, sample, share=0.25)).frame
-            sample = replace(sample, clean=self._cleaned(glaring.color, math.sqrt(math.prod(source.zoom))))
         return self._task.complete(sample), math.sqrt(pixels / math.prod(sample.frame.size))
 
-    def _cleaned(self, color: np.ndarray, zoom: float) -> np.ndarray:
-        """HRGAN treats small fruit unlike large ones, so it sees a photo that is trained small in a larger frame."""
-        assert self._cleaner
-        height, width = color.shape[:2]
-        below, beside = (round(side * max(1 / zoom - 1, 0)) for side in (height, width))
-        framed = cv2.copyMakeBorder(color, 0, below, 0, beside, cv2.BORDER_REFLECT)
-        correction = self._cleaner.infer(RgbdFrame(framed)).correction
-        assert correction is not None
-        return to_clean(framed, correction)[:height, :width].copy()
+    def mine(self, find_fruit: Callable[[RgbdFrame], np.ndarray]) -> None:
+        """Notes where `find_fruit` gives boxes in the images that hold none. Crops then favour those places."""
+        for (dataset, index), (sample, as_run) in self._kept.items():
+            if dataset.source.empty and len(lures := find_fruit(sample.frame)):
+                self._kept[dataset, index] = replace(sample, lures_xyxy=lures), as_run
+                self._hard[dataset].append(index)
+
+    def _draw(self, rng: np.random.Generator, dataset: Dataset) -> tuple[Sample, float]:
+        hard = self._hard[dataset]
+        index = int(rng.choice(hard) if hard and rng.uniform() < HARD_SHARE else rng.integers(len(dataset)))
+        return self._kept.get((dataset, index)) or self._load(dataset, index)
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._recipe.seed, step])
@@ -107,15 +105,17 @@ class Batches(torch.utils.data.Dataset[Batch]):
         config, task, source = self._config, self._task, dataset.source
 
         def draw() -> tuple[Sample, float]:
-            index = int(rng.integers(len(dataset)))
-            sample, as_run = self._kept.get((dataset, index)) or self._load(dataset, index)
-            sample = task.vary(rng, sample)
+            sample, as_run = self._draw(rng, dataset)
             if dataset in self._hues:
-                sample = self._hues[dataset].relabelled(rng, sample)
-            return sample, as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
+                sample = self._hues[dataset].labelled(rng, sample)
+            return task.vary(rng, sample), as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
 
         side = self._recipe.crop if config.keep_aspect else config.input_size[0]
         crop = random_crop(rng, draw, side * task.oversample)
         if source.from_above or rng.uniform() < task.turned_share:
             crop = turned(crop, int(rng.integers(4)))
+        negatives = [each for each in self.datasets if each.source.empty]
+        if task.needs == "fruit" and negatives and not source.empty and rng.uniform() < INTRUDER_SHARE:
+            intruder = self._draw(rng, negatives[rng.integers(len(negatives))])[0]
+            crop = with_patch(rng, crop, cut_out(rng, intruder, int(side * rng.uniform(0.12, 0.45))))
         return task.prepare(rng, crop, dataset)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -18,12 +19,16 @@ from torch.optim.swa_utils import AveragedModel
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.cards import Card, Checkpoint, NetworkConfig, read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES, load_network, save_checkpoint
+from rgbd_perception.networks.rd_ssd import RDSSD
 from rgbd_perception.resources import weights_path
 from rgbd_perception.training import precision
 from rgbd_perception.training.batches import Batches
+from rgbd_perception.training.cleaning import Cleaner
+from rgbd_perception.training.mining import find_lures
 from rgbd_perception.training.optimizers import make_optimizers
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.tasks import TASKS, Batch
+from rgbd_perception.training.tasks import TASKS
+from rgbd_perception.training.tasks.task import Batch
 from rgbd_perception.yaml_files import validated
 
 SAVE_EVERY_S = 60
@@ -65,7 +70,7 @@ def _averaged(average: torch.Tensor, latest: torch.Tensor, count: Any) -> torch.
 
 def _identity(recipe: Recipe) -> str:
     """The recipe without its data's location, which may change between sittings."""
-    return recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth"}}})
+    return recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth", "stems"}}})
 
 
 class Training:
@@ -88,7 +93,10 @@ class Training:
             own | {key: w for key, w in weights.items() if key in own and w.shape == own[key].shape}
         )
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        if isinstance(network, RDSSD) and weights:
+            self._batches.mine(functools.partial(find_lures, network.eval().to(self._device)))
         self._task = TASKS[recipe.network](network, recipe).train()
+        self._clean = Cleaner(config, self._device) if self._task.follows_hrgan else None
         self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizers = make_optimizers(self._task, recipe)
         self._average = AveragedModel(network, avg_fn=_averaged, use_buffers=True)
@@ -149,7 +157,8 @@ class Training:
             yield loss.item()
 
     def _on_device(self, batch: Batch) -> Batch:
-        return [{key: value.to(self._device) for key, value in item.items()} for item in batch]
+        batch = [{key: value.to(self._device) for key, value in item.items()} for item in batch]
+        return self._clean(batch) if self._clean else batch
 
     def _save(self, mean_losses: dict[str, float]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

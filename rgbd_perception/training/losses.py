@@ -11,11 +11,13 @@ from torch import Tensor
 from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
 
 from rgbd_perception.networks.boxes import from_offsets, to_offsets
-from rgbd_perception.networks.outputs import BOX, FRUIT, MATURITY, OCCLUDED
+from rgbd_perception.networks.outputs import BOX, FRUIT
 
 MATCH_IOU = 0.5
 MATCHES_A_FRUIT = 8
 NEGATIVES_PER_MATCH = 3
+PERFECT_GIOU = 0.85
+"""Labelled boxes are no more exact than this, so a box that fits this well deserves the full score."""
 
 
 def partial_label_loss(logits: Tensor, allowed: Tensor) -> Tensor:
@@ -36,18 +38,14 @@ def segmentation_loss(logits: Tensor, allowed: Tensor, spike: int | None) -> dic
 
 
 class Matches(NamedTuple):
-    """For each prior, its fruit's labels, and whether it counts as fruit, as background, or as neither."""
+    """For each prior, the row of its fruit, and whether it counts as that fruit, as background, or as neither."""
 
-    boxes_xyxy: Tensor
-    maturities: Tensor
-    occluded: Tensor
+    fruit: Tensor
     positive: Tensor
     negative: Tensor
 
 
-def match_priors(
-    priors: Tensor, guesses: Tensor | None, boxes_xyxy: Tensor, maturities: Tensor, occluded: Tensor, ignored: Tensor
-) -> Matches:
+def match_priors(priors: Tensor, guesses: Tensor | None, boxes_xyxy: Tensor, ignored: Tensor) -> Matches:
     """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best prior anyway.
 
     Given the boxes that the priors now predict, as `guesses`, each fruit gets its best few by prior and guess together.
@@ -56,7 +54,7 @@ def match_priors(
     count = len(priors)
     if not len(boxes_xyxy):
         nothing = torch.zeros(count, dtype=torch.bool, device=priors.device)
-        return Matches(torch.zeros_like(priors), nothing[:, None].expand(-1, 3), nothing.float(), nothing, ~nothing)
+        return Matches(nothing.long(), nothing, ~nothing)
     iou = box_iou(boxes_xyxy, box_convert(priors, "cxcywh", "xyxy"))
     # Priors that hold a whole small fruit tie on IoU; the nearest of them should win.
     boxes = box_convert(boxes_xyxy, "xyxy", "cxcywh")
@@ -71,48 +69,33 @@ def match_priors(
     claim.scatter_add_(1, fit.argmax(1, keepdim=True), (~ignored)[:, None].float())
     best, fruit = claim.max(0)
     doubtful = (chosen | (iou > 0.3))[ignored].any(0)
-    return Matches(boxes_xyxy[fruit], maturities[fruit], occluded[fruit], best > 0, (best == 0) & ~doubtful)
+    return Matches(fruit, best > 0, (best == 0) & ~doubtful)
 
 
-def attribute_losses(predictions: Tensor, matches: Matches, sees_color: Tensor) -> dict[str, Tensor]:
-    """Maturity and occlusion of the matched priors, as far as their labels tell."""
-    count = matches.positive.sum().clamp(min=1)
-    ripe, known = matches.positive & sees_color, matches.positive & ~matches.occluded.isnan()
-    logits = predictions[known][:, OCCLUDED]
+def multibox_loss(matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, background_logits: Tensor) -> dict[str, Tensor]:
+    """Equation 12: confidence on the matches and the hardest negatives, and smooth L1 on the offsets, over N.
+
+    `matched` holds the predictions of the priors that match a fruit, and `priors` and `boxes_xyxy` go with its rows.
+    """
+    count, negatives = max(len(matched), 1), F.softplus(background_logits)
+    hardest = negatives.topk(min(NEGATIVES_PER_MATCH * count, len(negatives))).values
     return {
-        "maturity": partial_label_loss(predictions[ripe][:, MATURITY], matches.maturities[ripe]).sum() / count,
-        "occluded": F.binary_cross_entropy_with_logits(logits, matches.occluded[known], reduction="sum") / count,
+        "fruit": (F.softplus(-matched[:, FRUIT]).sum() + hardest.sum()) / count,
+        "box": F.smooth_l1_loss(matched[:, BOX], to_offsets(boxes_xyxy, priors), reduction="sum") / count,
     }
 
 
-def multibox_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict[str, Tensor]:
-    """Equation 12: confidence on the matches and the hardest negatives, and smooth L1 on the offsets, over N."""
-    positive = matches.positive
-    count = int(positive.sum())
-    logits = predictions[..., FRUIT]
-    negatives = F.softplus(logits[matches.negative])
-    hardest = negatives.topk(min(NEGATIVES_PER_MATCH * max(count, 1), len(negatives))).values
-    wanted = to_offsets(matches.boxes_xyxy[positive], priors.expand_as(matches.boxes_xyxy)[positive])
-    return {
-        "fruit": (F.softplus(-logits[positive]).sum() + hardest.sum()) / max(count, 1),
-        "box": F.smooth_l1_loss(predictions[positive][:, BOX], wanted, reduction="sum") / max(count, 1),
-    }
-
-
-def quality_loss(predictions: Tensor, priors: Tensor, matches: Matches) -> dict[str, Tensor]:
+def quality_loss(matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, background_logits: Tensor) -> dict[str, Tensor]:
     """The compact preset's form of equation 12: a focal loss whose target is the box's IoU, and GIoU.
 
     A score then says how good its box is, so NMS keeps the better of the two branches' boxes.
     """
-    positive = matches.positive
-    count = positive.sum().clamp(min=1)
-    boxes = from_offsets(predictions[positive][:, BOX], priors.expand_as(matches.boxes_xyxy)[positive])
-    giou_loss = generalized_box_iou_loss(boxes, matches.boxes_xyxy[positive])
-    logits = predictions[..., FRUIT]
-    target = torch.zeros_like(logits)
-    target[positive] = ((1 - giou_loss.detach()) / 0.85).clamp(0, 1)
+    count = max(len(matched), 1)
+    giou_loss = generalized_box_iou_loss(from_offsets(matched[:, BOX], priors), boxes_xyxy)
+    logits = torch.cat([matched[:, FRUIT], background_logits])
+    target = F.pad(((1 - giou_loss.detach()) / PERFECT_GIOU).clamp(0, 1), (0, len(background_logits)))
     focal = F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (logits.sigmoid() - target) ** 2
-    return {"fruit": 2 * focal[positive | matches.negative].sum() / count, "box": 2 * giou_loss.sum() / count}
+    return {"fruit": 2 * focal.sum() / count, "box": 2 * giou_loss.sum() / count}
 
 
 def mask_loss(masks: Sequence[Tensor], truth: Tensor) -> Tensor:

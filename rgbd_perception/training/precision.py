@@ -10,7 +10,7 @@ from torch import nn
 
 from rgbd_perception.networks import int8
 from rgbd_perception.networks.cards import Int8Ranges
-from rgbd_perception.training.tasks import Batch, Task
+from rgbd_perception.training.tasks.task import Batch, Task
 
 TOLERATED_LOSS = 1.02
 """A network whose loss grows by more than this factor in eight bits is left to run in floating point."""

@@ -3,9 +3,14 @@ import numpy as np
 import pytest
 from helpers import box_of
 
+from rgbd_perception.datasets.augmentation import distractors
+from rgbd_perception.datasets.augmentation.crops import random_crop, turned
+from rgbd_perception.datasets.augmentation.light import LIGHTS, Shooting
 from rgbd_perception.datasets.augmentation.occluders import with_foliage, with_neighbour
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
+from rgbd_perception.datasets.formats.box_files import Box
 from rgbd_perception.datasets.samples import FruitLabels, Sample
+from rgbd_perception.datasets.stems import StemLabels, along_rays
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 
@@ -14,7 +19,8 @@ def one_fruit(skin=(220, 0, 0), maturity=(True, True, True)):
     color, owners = np.full((160, 200, 3), (40, 140, 30), np.uint8), np.zeros((160, 200), np.uint16)
     cv2.circle(owners, (100, 80), 25, 1, cv2.FILLED)
     color[owners == 1] = skin
-    fruit = FruitLabels(np.array([box_of(owners)], float), np.array([maturity]), np.zeros(1), np.zeros(1, bool))
+    columns = np.array(box_of(owners), float), maturity, 0.0, False, np.nan, (0.0, -1.0, 0.0)
+    fruit = FruitLabels(*(np.array([column]) for column in columns))
     return Sample(RgbdFrame(color, np.ones((160, 200), np.float32)), fruit, owners=owners)
 
 
@@ -44,15 +50,59 @@ def test_a_fruit_laid_over_another_is_labelled_and_nearer(seed):
     assert sample.fruit.maturities[:, 2].all() and before.owners.max() == 1
 
 
-def test_hues_overrule_a_slip_of_the_labeller_but_no_partial_label():
-    model, labels = HueModel("mine"), np.eye(3, dtype=bool)
-    for skin, label in zip([(120, 200, 40), (230, 150, 40), (220, 20, 40)], labels, strict=True):
-        with pytest.raises(PerceptionError, match="which mine lacks"):
-            model.fit()
-        model.see(one_fruit(skin, label))
+def test_hue_orders_fruit_and_the_labels_place_the_cuts():
+    skins = [(120, 200, 40), (220, 200, 40), (230, 150, 40), (230, 110, 40), (220, 20, 40)]
+    model, rng = HueModel((0.3, 0.7)), np.random.default_rng(0)
+    for skin, label in zip(skins, (0, 0, 1, 2, 2), strict=True):  # This farm calls orange mature.
+        model.see(one_fruit(skin, np.eye(3, dtype=bool)[label]))
     model.fit()
-    rng, slip, partial = np.random.default_rng(0), one_fruit((120, 200, 40), labels[2]), one_fruit()
-    drawn = [model.relabelled(rng, slip) for _ in range(100)]
-    assert np.mean([each.fruit.maturities[0] for each in drawn], 0) == pytest.approx([0.7, 0, 0.3], abs=0.12)
-    assert all((each.frame.color[:40] == slip.frame.color[:40]).all() for each in drawn)
-    assert all(model.relabelled(rng, partial).fruit.maturities.all() for _ in range(10))
+    ripeness = [np.median([model.labelled(rng, one_fruit(skin)).fruit.ripeness for _ in range(15)]) for skin in skins]
+    assert ripeness == sorted(ripeness) and np.digitize(ripeness, (0.3, 0.7)).tolist() == [0, 0, 1, 2, 2]
+
+
+def test_a_recoloured_fruit_loses_its_label_and_nothing_else_changes():
+    before, rng = one_fruit(maturity=(False, False, True)), np.random.default_rng(0)
+    drawn = [HueModel((0.3, 0.7)).labelled(rng, before) for _ in range(40)]
+    changed = [each for each in drawn if each.frame.color[80, 100, 1] > 40]
+    assert changed and all(each.fruit.maturities.all() and each.fruit.ripeness < 0.9 for each in changed)
+    assert all((each.frame.color[:50] == before.frame.color[:50]).all() for each in drawn)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_stem_label_follows_its_calyx_through_mirrors_and_turns(seed):
+    rng, before = np.random.default_rng(seed), one_fruit()
+    cv2.circle(before.frame.color, (112, 64), 4, (0, 0, 255), cv2.FILLED)
+    before.fruit.stems[0] = 0.6, -0.8, 0
+    crop = turned(random_crop(rng, lambda: (before, 1.0), 128), seed % 4)
+    calyx = np.argwhere(crop.frame.color[..., 2] > 200).mean(axis=0)[::-1] - crop.fruit.boxes_xyxy[0].reshape(
+        2, 2
+    ).mean(0)
+    assert calyx @ crop.fruit.stems[0, :2] / np.linalg.norm(calyx) > 0.95
+
+
+def test_stem_labels_go_to_the_nearest_fruit_and_are_seen_along_its_ray(tmp_path):
+    (tmp_path / "stems.csv").write_text("photo,x,y,degrees\r\na.jpg,52,8,90\r\n", "utf-8-sig")
+    boxes = [Box("mature", (0, 0, 20, 20)), Box("mature", (40, 0, 60, 20))]
+    stems = StemLabels(tmp_path / "stems.csv").of(tmp_path / "a.jpg", boxes, None)
+    np.testing.assert_allclose(stems, [[np.nan] * 3, [0.85, 0, np.nan]], atol=1e-9)
+    turned_to_the_right = along_rays(np.array([[1.0, 0, 0], [0, 1, 0]]), np.array([[1.0, 0, 1]] * 2))
+    np.testing.assert_allclose(turned_to_the_right, [[0.5**0.5, 0, 0.5**0.5], [0, 1, 0]], atol=1e-9)
+    (tmp_path / "stems.csv").write_text("photo;x;y;degrees\na.jpg;52;8;90\n")
+    with pytest.raises(PerceptionError, match="parted by commas"):
+        StemLabels(tmp_path / "stems.csv")
+
+
+def test_lamps_and_motion_act_on_linear_light():
+    rng, grey = np.random.default_rng(0), np.full((8, 40, 3), 128, np.uint8)  # 21.6% of white's light.
+    assert np.array_equal(Shooting().apply(rng, grey), grey)
+    assert LIGHTS["sodium"].apply(rng, grey)[0, 0].tolist() == [149, 125, 66]
+    grey[:, ::2], grey[:, 1::2] = 0, 255
+    assert LIGHTS["blur"].apply(rng, grey)[4, 10:30].mean() == pytest.approx(188, abs=1)  # Half of white's light.
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sign_or_lamp_never_hides_a_fruit(seed):
+    rng, before = np.random.default_rng(seed), one_fruit()
+    after = distractors.with_patch(rng, before, (distractors.sign, distractors.lamp)[seed % 2](rng, 40))
+    changed = (after.frame.color != before.frame.color).any(axis=2)
+    assert changed.any() and not changed[before.owners == 1].any()

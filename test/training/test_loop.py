@@ -17,9 +17,10 @@ from rgbd_perception.image_files import read_color, write_image
 from rgbd_perception.networks.cards import read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
 from rgbd_perception.resources import resource
-from rgbd_perception.training import loop, tasks
+from rgbd_perception.training import loop
 from rgbd_perception.training.optimizers import orthogonalized
 from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.tasks import highlights as tasks
 from rgbd_perception.yaml_files import read_model
 
 

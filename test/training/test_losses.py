@@ -1,20 +1,32 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from rgbd_perception.networks.outputs import CHANNELS, FRUIT, MATURITY, OCCLUDED
+from rgbd_perception.datasets.samples import FruitLabels, Sample
+from rgbd_perception.networks.outputs import FRUIT, to_ripeness
 from rgbd_perception.training import losses
+from rgbd_perception.training.tasks.detection import OUTPUT_LOSSES, fruit_labels
 
 LN2 = math.log(2)
 PRIORS = torch.tensor([[10.0 + 30 * i, 10, 20, 20] for i in range(6)])
 
 
-def match(boxes, guesses=None, maturity=(False, False, True), occluded=1.0, ignored=False):
-    count = len(boxes)
-    labels = torch.tensor([maturity]).expand(count, 3), torch.full((count,), occluded), torch.full((count,), ignored)
-    return losses.match_priors(PRIORS, guesses, torch.tensor(boxes).float().view(-1, 4), *labels)
+def match(boxes, guesses=None, ignored=False):
+    return losses.match_priors(
+        PRIORS, guesses, torch.tensor(boxes).float().view(-1, 4), torch.full((len(boxes),), ignored)
+    )
+
+
+def first_prior_matched(predictions):
+    return predictions[:1], PRIORS[:1], torch.tensor([[4.0, 0, 24, 20]]), predictions[1:, FRUIT]
+
+
+def labels_of(maturity, cuts=(0.3, 0.7), occluded=1.0, ripeness=math.nan, stem=(math.nan,) * 3):
+    columns = [0.0, 0, 20, 20], maturity, occluded, False, ripeness, stem
+    return fruit_labels(Sample(None, FruitLabels(*(np.array([column]) for column in columns))), cuts)
 
 
 def test_a_full_label_is_plain_cross_entropy():
@@ -55,13 +67,13 @@ def test_of_two_fruit_that_overlap_a_prior_goes_to_the_one_that_it_predicts(monk
     for wanted in (0, 1):
         guesses = boxes[[0, 0, wanted, 1, 1, 1]]
         matches = match(boxes.tolist(), guesses)
-        assert matches.positive[2] and matches.boxes_xyxy[2].tolist() == boxes[wanted].tolist()
+        assert matches.positive[2] and matches.fruit[2] == wanted
 
 
 def test_multibox_loss_against_worked_values():
-    predictions = torch.zeros(6, CHANNELS)
+    predictions = torch.zeros(6, 5)
     predictions[:, FRUIT] = torch.tensor([0, 0, 0, math.log(3), -5, -6])
-    terms = losses.multibox_loss(predictions, PRIORS, match([[4, 0, 24, 20]]))
+    terms = losses.multibox_loss(*first_prior_matched(predictions))
     assert terms["fruit"].item() == pytest.approx(
         LN2 + (math.log(4) + LN2 + LN2)
     )  # The match, and 3 hardest negatives.
@@ -69,7 +81,7 @@ def test_multibox_loss_against_worked_values():
 
 
 def test_quality_loss_against_worked_values():
-    terms = losses.quality_loss(torch.zeros(6, CHANNELS), PRIORS, match([[4, 0, 24, 20]]))
+    terms = losses.quality_loss(*first_prior_matched(torch.zeros(6, 5)))
     iou = 16 / 24
     assert terms["box"].item() == pytest.approx(2 * (1 - iou))
     assert terms["fruit"].item() == pytest.approx(2 * LN2 * ((iou / 0.85 - 0.5) ** 2 + 5 * 0.25))
@@ -84,12 +96,31 @@ def test_quality_loss_against_worked_values():
     ],
 )
 def test_a_partial_box_label_teaches_only_what_it_says(maturity, occluded, expected):
-    predictions = torch.zeros(6, CHANNELS, requires_grad=True)
-    matches = match([[0, 0, 20, 20]], maturity=maturity, occluded=occluded)
-    terms = losses.attribute_losses(predictions, matches, torch.ones(6, dtype=torch.bool))
-    assert [term.item() for term in terms.values()] == pytest.approx(expected, abs=1e-6)
-    sum(terms.values()).backward()
-    assert [bool(predictions.grad[:, part].any()) for part in (MATURITY, OCCLUDED)] == [bool(x) for x in expected]
+    for name, wanted in zip(("maturity", "occluded"), expected, strict=True):
+        logits = torch.zeros(1, 3, requires_grad=True)
+        loss = OUTPUT_LOSSES[name](logits, labels_of(maturity, occluded=occluded))
+        loss.backward()
+        assert (loss.item(), bool(logits.grad.any())) == (pytest.approx(wanted, abs=1e-6), bool(wanted))
+
+
+@pytest.mark.parametrize(
+    ("labels", "best"),
+    [
+        (labels_of((False, True, False)), 0.5),
+        (labels_of((False, True, False), cuts=(0.2, 0.5)), 0.35),  # Another farm's "half-ripe".
+        (labels_of((True, True, True), ripeness=0.8), 0.8),
+    ],
+)
+def test_ripeness_is_taught_between_its_labellers_cuts(labels, best):
+    channels = torch.linspace(-8, 8, 161)
+    loss = torch.stack([OUTPUT_LOSSES["ripeness"](channel.view(1, 1), labels) for channel in channels])
+    assert to_ripeness(channels[loss.argmin()]).item() == pytest.approx(best, abs=0.01)
+
+
+def test_a_stem_label_on_a_photo_teaches_no_tilt():
+    channels = torch.zeros(1, 3, requires_grad=True)
+    OUTPUT_LOSSES["stem"](channels, labels_of((True,) * 3, stem=(0.6, -0.6, math.nan))).backward()
+    assert channels.grad.sign().tolist() == [[-1, 1, 0]]
 
 
 def test_hrgan_losses_against_worked_values():

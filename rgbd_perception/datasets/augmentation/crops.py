@@ -14,6 +14,7 @@ from rgbd_perception.datasets.samples import FruitLabels, Sample, mosaic
 SMALLEST_SIDE_PX = 5
 LEAST_SHARE_IN_CROP = 0.3
 AIM_AT_FRUIT = 0.75
+QUARTER_TURN, MIRROR = np.array([[0, 1], [-1, 0]]), np.diag([-1, 1])
 
 Draw = Callable[[], tuple[Sample, float]]
 """Gives a random sample and the scale to see it at."""
@@ -31,6 +32,7 @@ def turned(crop: Sample, quarters: int) -> Sample:
         for _ in range(quarters):
             x1, y1, x2, y2 = fruit.boxes_xyxy.T
             fruit = replace(fruit, boxes_xyxy=np.column_stack([y1, side - x2, y2, side - x1]))
+            fruit = fruit.stems_turned(QUARTER_TURN)
     return replace(crop.mapped(lambda image, _: np.ascontiguousarray(np.rot90(image, quarters))), fruit=fruit)
 
 
@@ -45,6 +47,18 @@ def _tile(
         yield from _tile(rng, draw, left, top + used_height, width, height - used_height)
 
 
+def _aim(rng: np.random.Generator, sample: Sample) -> np.ndarray | None:
+    """Mostly a fruit, with each maturity as likely as the others, or else something that passes for one."""
+    fruit = sample.fruit
+    if fruit is not None and len(fruit.boxes_xyxy) and rng.uniform() < AIM_AT_FRUIT:
+        kinds = fruit.maturities.argmax(axis=1)
+        rarity = 1 / np.bincount(kinds)[kinds]
+        return rng.choice(fruit.boxes_xyxy, p=rarity / rarity.sum())
+    if sample.lures_xyxy is not None and rng.uniform() < AIM_AT_FRUIT:
+        return rng.choice(sample.lures_xyxy)
+    return None
+
+
 def _cut(rng: np.random.Generator, sample: Sample, scale: float, width: int, height: int) -> Sample:
     source = np.array(sample.frame.size)
     scales = scale * np.exp(rng.uniform(-0.08, 0.08, 2))
@@ -52,10 +66,8 @@ def _cut(rng: np.random.Generator, sample: Sample, scale: float, width: int, hei
     window = np.clip(np.round(size / scales), 1, source).astype(int)
     corner = rng.integers(0, source - window + 1)
     fruit = sample.fruit
-    if fruit is not None and len(fruit.boxes_xyxy) and rng.uniform() < AIM_AT_FRUIT:
-        kinds = fruit.maturities.argmax(axis=1)
-        rarity = 1 / np.bincount(kinds)[kinds]
-        centre = rng.choice(fruit.boxes_xyxy, p=rarity / rarity.sum()).reshape(2, 2).mean(axis=0)
+    if (box := _aim(rng, sample)) is not None:
+        centre = box.reshape(2, 2).mean(axis=0)
         corner = np.clip(centre - window * rng.uniform(0.15, 0.85, 2), 0, source - window).astype(int)
     mirror = rng.uniform() < 0.5
 
@@ -82,4 +94,5 @@ def _cut_fruit(
     occluded = np.where(fruit.occluded == 0, cut, fruit.occluded)
     ignored = fruit.ignored | (share < LEAST_SHARE_IN_CROP) | (sides.min(axis=1) < SMALLEST_SIDE_PX)
     kept = (sides > 0).all(axis=1)
-    return FruitLabels(inside.reshape(-1, 4)[kept], fruit.maturities[kept], occluded[kept], ignored[kept])
+    fruit = replace(fruit, boxes_xyxy=inside.reshape(-1, 4), occluded=occluded, ignored=ignored)[kept]
+    return fruit.stems_turned(MIRROR) if mirror else fruit

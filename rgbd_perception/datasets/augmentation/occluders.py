@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from rgbd_perception.datasets.formats.box_files import TOO_HIDDEN
-from rgbd_perception.datasets.samples import FruitLabels, Sample, joined
+from rgbd_perception.datasets.samples import Sample, joined
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import OCCLUDED_ABOVE
 
@@ -135,6 +135,6 @@ def with_neighbour(rng: np.random.Generator, sample: Sample) -> Sample:
     collage = _Collage(sample)
     collage.lay(rng, pixels, cover, corner, owner=len(fruit.ignored) + 1)
     sample = collage.finished()
-    added = FruitLabels(box.reshape(1, 4), fruit.maturities[[row]], np.zeros(1), np.zeros(1, bool))
+    added = replace(fruit[[row]], boxes_xyxy=box.reshape(1, 4)).stems_turned(turn[:, :2] / scale)
     assert sample.fruit is not None
     return replace(sample, fruit=joined([sample.fruit, added]))

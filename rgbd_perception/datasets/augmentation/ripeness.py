@@ -1,7 +1,7 @@
-"""Maturity labels made from the hue of a fruit's skin.
+"""Ripeness read from the hue of a fruit's skin, and fruit recoloured to another ripeness.
 
-People draw the lines between maturities unevenly, and a network learns each such slip by heart. A model of hues alone
-cannot, so it says what the labels mean on the whole, also for hues that no photo has.
+A label of three maturities says nothing of the order within each, and people draw its lines unevenly. Hue gives the
+order, and the labels of the whole data set say where on it the lines lie.
 """
 
 from __future__ import annotations
@@ -11,82 +11,86 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
-from scipy.special import softmax
 
 from rgbd_perception.datasets.samples import Sample
-from rgbd_perception.errors import PerceptionError
 from rgbd_perception.results import MATURITIES
 
-RED = 43
-"""Hues are turned so that pure red is here, out of 256. Pink is then below it, and not beyond blue."""
-QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-HUE_SPREAD = 5
+HUES_DEG, HUE_RIPENESS = (-30, 2, 17, 52, 85, 130), (1, 1, 0.7, 0.3, 0, 0)
+"""In daylight: deep red, light red, yellow and green. Hues are signed, so that pink lies beyond red."""
+_HUE_DEG = (np.arange(256) * 360 / 256 + 90) % 360 - 90
+"""Of each of OpenCV's 256 hues."""
+_RIPENESS = np.interp(_HUE_DEG, HUES_DEG, HUE_RIPENESS)
 LEAST_SKIN_PX = 30
-RELABELLED, RECOLORED = 0.7, 0.35
-"""The shares of the fruit that get the model's label, and that get another hue before it."""
+CORE = 0.7
+"""Only this much of a box's width is read, as an outline takes in some background."""
+RECOLORED_SHARE = 0.25
+RECOLORED_SPREAD_DEG = 14
 
 
 def _skins(sample: Sample) -> Iterator[tuple[int, tuple[slice, slice], np.ndarray]]:
-    """The row, window and mask of each fruit that has one maturity."""
-    if sample.fruit is not None and sample.owners is not None:
-        for row, window in enumerate(sample.windows):
-            skin = (sample.owners[window] == row + 1).view(np.uint8)
-            if sample.fruit.maturities[row].sum() == 1 and cv2.countNonZero(skin) >= LEAST_SKIN_PX:
-                yield row, window, skin
+    """The row, window and mask of each fruit that is large enough to read."""
+    for row, window in enumerate(sample.windows if sample.owners is not None else ()):
+        assert sample.owners is not None
+        skin = (sample.owners[window] == row + 1).view(np.uint8)
+        if cv2.countNonZero(skin) >= LEAST_SKIN_PX:
+            yield row, window, skin
 
 
-def _looks(hsv: np.ndarray, skin: np.ndarray) -> np.ndarray:
-    """Quantiles of a skin's hue, from pink to green, then its mean saturation and value, and a constant."""
-    counts = np.roll(cv2.calcHist([hsv], [0], skin, [256], [0, 256]).ravel(), RED).cumsum()
-    hues = np.searchsorted(counts, counts[-1] * QUANTILES).clip(30, 115)
-    return np.concatenate([(hues - 65) / 20, np.array(cv2.mean(hsv, skin)[1:3]) / 64 - 2, [1]])
+def _hue_ripeness(hsv: np.ndarray, skin: np.ndarray) -> float:
+    """The mean over the middle of the skin."""
+    core = np.s_[tuple(slice(int(side * (1 - CORE) / 2), side - int(side * (1 - CORE) / 2)) for side in skin.shape)]
+    counts = cv2.calcHist([hsv[core]], [0], skin[core], [256], [0, 256]).ravel()
+    return float(counts @ _RIPENESS / counts.sum()) if counts.any() else np.nan
 
 
 class HueModel:
-    """Logistic regression. It is shown each photo of a data set with `see`, and then told to `fit`."""
+    """It is shown each photo of a data set with `see`, and then told to `fit`.
 
-    def __init__(self, name: object) -> None:
-        self._name = name
-        self._seen: list[tuple[np.ndarray, int]] = []
+    The fit is two quantiles: the hues at which as many fruit fall in each maturity as the labels put there. Logistic
+    regression in scikit-learn gives classes, but no order within them.
+    """
+
+    def __init__(self, cuts: tuple[float, float]) -> None:
+        self._cuts = self._hue_cuts = cuts
+        self._seen: list[tuple[float, int]] = []
 
     def see(self, sample: Sample) -> None:
-        color = sample.frame.color if sample.clean is None else sample.clean  # As the detector will see it.
         for row, window, skin in _skins(sample):
             assert sample.fruit is not None
-            hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
-            self._seen.append((_looks(hsv, skin), int(sample.fruit.maturities[row].argmax())))
+            if sample.fruit.maturities[row].sum() == 1:
+                hsv = cv2.cvtColor(sample.frame.color[window], cv2.COLOR_RGB2HSV_FULL)
+                self._seen.append((_hue_ripeness(hsv, skin), int(sample.fruit.maturities[row].argmax())))
 
     def fit(self) -> None:
-        if len({label for _, label in self._seen}) < len(MATURITIES):
-            raise PerceptionError(f"maturity_by_hue needs photos with fruit of each maturity, which {self._name} lacks")
-        looks, labels = (torch.tensor(np.array(column)) for column in zip(*self._seen, strict=True))
-        weights = looks.new_zeros(looks.shape[1], len(MATURITIES), requires_grad=True)
-        optimizer = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
+        """Data that lacks a maturity keeps the daylight scale."""
+        by_hue, labels = np.reshape(self._seen, (-1, 2)).T
+        counts = np.bincount(labels.astype(int), minlength=len(MATURITIES))
+        if counts.all():
+            self._hue_cuts = tuple(np.nanquantile(by_hue, counts.cumsum()[:-1] / counts.sum()))
 
-        def loss() -> torch.Tensor:
-            optimizer.zero_grad()
-            value = torch.nn.functional.cross_entropy(looks @ weights, labels) + 2e-5 * weights.square().sum()
-            value.backward()
-            return value
-
-        optimizer.step(loss)
-        self._weights = weights.detach().numpy()
-
-    def relabelled(self, rng: np.random.Generator, sample: Sample) -> Sample:
-        """Some fruit a little riper or greener, and most with a label drawn by the model's odds."""
+    def labelled(self, rng: np.random.Generator, sample: Sample) -> Sample:
+        """With each fruit's ripeness. Some are made riper or greener, and their maturity is then left to that."""
         if sample.fruit is None:
             return sample
-        color, maturities = sample.frame.color.copy(), sample.fruit.maturities.copy()
-        for row, window, skin in _skins(sample):
-            if (chance := rng.uniform()) < RELABELLED:
-                hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
-                if chance < RECOLORED:
-                    hsv[..., 0] += np.uint8(round(rng.normal(0, HUE_SPREAD)) % 256)
-                    cover = cv2.blur(skin.astype(np.float32), (3, 3))
-                    shifted = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
-                    color[window] = cv2.blendLinear(shifted, color[window], cover, 1 - cover)
-                maturities[row] = rng.multinomial(1, softmax(_looks(hsv, skin) @ self._weights))
-        return replace(
-            sample, frame=replace(sample.frame, color=color), fruit=replace(sample.fruit, maturities=maturities)
+        color, maturities, ripeness = (
+            sample.frame.color.copy(),
+            sample.fruit.maturities.copy(),
+            sample.fruit.ripeness.copy(),
         )
+        for row, window, skin in _skins(sample):
+            hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
+            ripeness[row] = self._ripeness(hsv, skin)
+            if ripeness[row] > self._cuts[0] and rng.uniform() < RECOLORED_SHARE:
+                turned = skin & (_RIPENESS[hsv[..., 0]] > self._cuts[0] / 2)  # Not a leaf in front of it.
+                shift_deg = max(rng.normal(RECOLORED_SPREAD_DEG / 2, RECOLORED_SPREAD_DEG), -RECOLORED_SPREAD_DEG)
+                hsv[..., 0] += turned * np.uint8(round(shift_deg * 256 / 360) % 256)
+                cover = cv2.blur(turned.astype(np.float32), (3, 3))
+                color[window] = cv2.blendLinear(
+                    cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), color[window], cover, 1 - cover
+                )
+                ripeness[row], maturities[row] = self._ripeness(hsv, skin), True
+        fruit = replace(sample.fruit, maturities=maturities, ripeness=ripeness)
+        return replace(sample, frame=replace(sample.frame, color=color), fruit=fruit)
+
+    def _ripeness(self, hsv: np.ndarray, skin: np.ndarray) -> float:
+        return float(np.interp(_hue_ripeness(hsv, skin), (0, *self._hue_cuts, 1), (0, *self._cuts, 1)))

@@ -29,6 +29,9 @@ class Box:
     ignored: bool = False
     outlines: tuple[np.ndarray, ...] = ()
     """Polygons of (points, 2)."""
+    ripeness: float | None = None
+    stem: tuple[float, ...] | None = None
+    """A unit vector in the optical frame."""
 
 
 @dataclass(frozen=True)
@@ -204,7 +207,14 @@ def read_truth(path: Path) -> dict[str, Labels]:
         return {
             record["frame"]: Labels(
                 [
-                    Box(t["maturity"], tuple(t["box_xyxy"]), t["occluded"], t.get("hidden", 0) > TOO_HIDDEN)
+                    Box(
+                        t["maturity"],
+                        tuple(t["box_xyxy"]),
+                        t["occluded"],
+                        t.get("hidden", 0) > TOO_HIDDEN,
+                        ripeness=t.get("ripeness"),
+                        stem=t.get("stem"),
+                    )
                     for t in record["tomatoes"]
                 ]
             )

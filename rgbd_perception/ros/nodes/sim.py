@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 import time
 
+from rgbd_perception.frame import OPTICAL_FRAME
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.ros.nodes.camera import OwnCameraNode
+from rgbd_perception.ros.nodes.camera import CameraNode
 from rgbd_perception.settings import SimulatorSettings
 from rgbd_perception.simulator.sequences import FRAME_RATE, panning_views
 
 
-class SimNode(OwnCameraNode[SimulatorSettings]):
+class SimNode(CameraNode[SimulatorSettings]):
     def __init__(self) -> None:
         super().__init__("sim", SimulatorSettings)
-        self.warn_of_made_up_input("the camera is simulated")
+        self.add_optical_frame(OPTICAL_FRAME)
 
     def work(self) -> None:
         sweep = [

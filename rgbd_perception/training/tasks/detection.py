@@ -1,0 +1,146 @@
+"""Training the detector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rgbd_perception.datasets.augmentation import augment, compositing, distractors, occluders
+from rgbd_perception.datasets.augmentation.light import random_shooting
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.boxes import from_offsets
+from rgbd_perception.networks.outputs import (
+    BOX,
+    FRUIT,
+    OUTPUTS,
+    RIPENESS_SCALE,
+    channel_slices,
+    to_ripeness,
+)
+from rgbd_perception.networks.rd_ssd import RDSSD, RawPredictions
+from rgbd_perception.training import losses
+from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth, stacked
+
+Labels = Mapping[str, Tensor]
+"""Of the fruit that some priors match, a row a prior."""
+RIPENESS_WEIGHT = 0.15
+"""Of a known ripeness, against its maturity label."""
+STEM_WEIGHT = 0.5
+CAST_WEIGHT = 2.0
+SMALLEST_STEM_PX = 12
+"""On a smaller fruit no calyx can be seen."""
+
+
+def _ripeness_loss(channels: Tensor, labels: Labels) -> Tensor:
+    """Ordinal regression: ripeness should lie between its maturity's cuts, wherever its labeller put them."""
+    ripeness, (low, high) = to_ripeness(channels[:, 0]), labels["bounds"].T
+    between = F.softplus((low - ripeness) / RIPENESS_SCALE) + F.softplus((ripeness - high) / RIPENESS_SCALE)
+    known = ~labels["ripeness"].isnan()
+    error = (ripeness - labels["ripeness"].clamp(low, high))[known] / RIPENESS_SCALE
+    return between.sum() + RIPENESS_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), reduction="sum")
+
+
+def _occluded_loss(logits: Tensor, labels: Labels) -> Tensor:
+    known = ~labels["occluded"].isnan()
+    return F.binary_cross_entropy_with_logits(logits[known, 0], labels["occluded"][known], reduction="sum")
+
+
+def _stem_loss(channels: Tensor, labels: Labels) -> Tensor:
+    """Squared error, so that the prediction is the mean direction and its length says how sure that is."""
+    known = ~labels["stems"].isnan()
+    return STEM_WEIGHT * F.mse_loss(channels[known], labels["stems"][known], reduction="sum")
+
+
+OUTPUT_LOSSES: dict[str, Callable[[Tensor, Labels], Tensor]] = {
+    "ripeness": _ripeness_loss,
+    "maturity": lambda logits, labels: losses.partial_label_loss(logits, labels["maturities"]).sum(),
+    "occluded": _occluded_loss,
+    "stem": _stem_loss,
+}
+"""For each of `outputs.OUTPUTS`, summed over the priors."""
+FRUIT_LABELS = ("boxes_xyxy", "maturities", "bounds", "ripeness", "occluded", "stems")
+
+
+def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> dict[str, Tensor]:
+    fruit = crop.fruit
+    assert fruit is not None
+    edges = np.array([-10, *cuts, 10])
+    lowest, past_highest = fruit.maturities.argmax(axis=1), len(cuts) + 1 - fruit.maturities[:, ::-1].argmax(axis=1)
+    large = (fruit.boxes_xyxy[:, 2:] - fruit.boxes_xyxy[:, :2]).max(axis=1, keepdims=True) >= SMALLEST_STEM_PX
+    numbers = {
+        "boxes_xyxy": fruit.boxes_xyxy,
+        "bounds": edges[np.column_stack([lowest, past_highest])],
+        "ripeness": fruit.ripeness,
+        "occluded": fruit.occluded,
+        "stems": np.where(large, fruit.stems, np.nan),
+    }
+    flags = {"maturities": torch.from_numpy(fruit.maturities), "ignored": torch.from_numpy(fruit.ignored)}
+    return {key: torch.from_numpy(value).float() for key, value in numbers.items()} | flags
+
+
+def detection_losses(network: RDSSD, raw: RawPredictions, batch: Batch) -> dict[str, Tensor]:
+    config, predictions = network.config, raw.priors.float()
+    height, width = batch[0]["color"].shape[1:]
+    priors = network.priors(width, height).to(predictions.device)
+    as_in_paper = config.trunk == "ssd300"
+    own = priors.chunk(2)[0]  # The branches have the same priors, so one matching serves both.
+    guesses = [None if as_in_paper else from_offsets(row[: len(own), BOX], own) for row in predictions.detach()]
+    each = [
+        losses.match_priors(own, guess, item["boxes_xyxy"], item["ignored"])
+        for guess, item in zip(guesses, batch, strict=True)
+    ]
+    fruit, positive, negative = (torch.stack(column).repeat(1, 2) for column in zip(*each, strict=True))
+    positive, negative = positive & raw.seen, negative & raw.seen
+    images, matched = positive.nonzero(as_tuple=True)
+    firsts = images.new_tensor([0, *(len(item["ignored"]) for item in batch)]).cumsum(0)
+    labels = {key: torch.cat([item[key] for item in batch])[firsts[images] + fruit[positive]] for key in FRUIT_LABELS}
+    rows = predictions[positive]
+    box_losses = losses.multibox_loss if as_in_paper else losses.quality_loss
+    terms = box_losses(rows, priors[matched], labels["boxes_xyxy"], predictions[..., FRUIT][negative])
+    for name, channels in channel_slices(config.outputs).items():
+        judges = (matched < len(own)) | (config.color_veto is None or not OUTPUTS[name].needs_color)
+        total = OUTPUT_LOSSES[name](rows[judges, channels], {key: value[judges] for key, value in labels.items()})
+        terms[name] = total / max(len(rows), 1)
+    return terms
+
+
+class Detection(Task):
+    needs = "fruit"
+    turned_share = 0.35
+    network: RDSSD
+
+    @staticmethod
+    def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        if sample.owners is not None and rng.uniform() < 0.25:
+            sample = compositing.with_glare(rng, sample, share=0.6)
+        while rng.uniform() < 0.3:
+            sample = occluders.with_neighbour(rng, sample)
+        return occluders.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.25 else sample
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+        source = dataset.source
+        recolored = source.empty and rng.uniform() < 0.3  # So that more of the other things are red, orange or green.
+        if recolored:
+            crop = replace(crop, frame=replace(crop.frame, color=augment.recolor(rng, crop.frame.color)[0]))
+        if rng.uniform() < 0.15:
+            draw = distractors.sign if rng.uniform() < 0.7 else distractors.lamp
+            crop = distractors.with_patch(rng, crop, draw(rng, int(min(crop.frame.size) * rng.uniform(0.08, 0.3))))
+        shooting = random_shooting(rng, lamps=not source.tinted)
+        cast = np.full(3, np.nan) if source.tinted or recolored else shooting.cast
+        labels = fruit_labels(crop, source.cuts) | {"cast": torch.from_numpy(cast).float()}
+        return color_and_depth(rng, crop, dataset, shooting) | labels
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        raw = self.predict(*self.inputs(batch))
+        terms = detection_losses(self.network, raw, batch)
+        if raw.cast is not None:
+            error = (raw.cast.float() - stacked(batch, "cast")).nan_to_num()
+            terms["cast"] = CAST_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), beta=0.05)
+        return terms

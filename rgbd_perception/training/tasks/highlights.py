@@ -1,0 +1,84 @@
+"""Training HRGAN."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rgbd_perception.datasets.augmentation import augment, compositing
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.hrgan import HRGAN, apply_correction, patch_discriminator
+from rgbd_perception.training import losses
+from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.tasks.task import Batch, Task, stacked, to_tensor
+
+
+class HighlightRemoval(Task):
+    """Pairs feed the mask, pixel and perceptual losses. The discriminator compares with other images' clean crops."""
+
+    needs = "clean"
+    oversample = 2
+    mixed = follows_hrgan = False
+    network: HRGAN
+    ADVERSARIAL_WEIGHT = 1e-3
+    FAINT_ERROR = 2e-4
+    """The pixel loss is the logarithm of a crop's squared error plus this, so that faint highlights count too."""
+
+    def __init__(self, network: HRGAN, recipe: Recipe) -> None:
+        super().__init__(network, recipe)
+        self.discriminator = patch_discriminator(network.config.discriminator_width)
+        self.perceptual_weight = recipe.perceptual_weight
+        if self.perceptual_weight:
+            vgg: Any = timm.create_model("vgg16.tv_in1k", pretrained=True)
+            self.vgg = vgg.features[:7].requires_grad_(False)
+
+    @staticmethod
+    def complete(sample: Sample) -> Sample:
+        sample = replace(sample, frame=replace(sample.frame, depth_m=None))
+        return sample if sample.clean is not None else replace(sample, clean=compositing.without_glints(sample))
+
+    @staticmethod
+    def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        return sample if sample.owners is None else compositing.with_glare(rng, sample, share=0.6)
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+        assert crop.clean is not None
+        color, clean = augment.relight(rng, crop.frame.color, crop.clean)
+        if rng.uniform() < 0.3:
+            color, clean = augment.recolor(rng, color, clean)
+        return {"color": to_tensor(color), "clean": to_tensor(clean)}
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        color, clean = stacked(batch, "color"), stacked(batch, "clean")
+        correction, masks = self.predict(F.avg_pool2d(color, self.oversample))
+        generated = apply_correction(color, correction)
+        highlight = (((color - clean).amax(1, keepdim=True) - 0.02) / 0.1).clamp(0, 1)
+        cell = self.oversample * self.network.config.stride
+        frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
+        some = 1 + len(batch) // 16  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
+        terms = {
+            "mask": losses.mask_loss(masks, F.max_pool2d(highlight, highlight.shape[2] // masks[0].shape[2])),
+            # A matte level above the image's own corrects nothing, and the other losses could never lower it again.
+            "matte": 2 * F.l1_loss(correction[:, 1:], F.avg_pool2d(clean, cell).amin(1, keepdim=True)),
+            "pixels": ((generated - clean).square().mean((1, 2, 3)) / self.FAINT_ERROR).log1p().mean(),
+            "adversarial": self.ADVERSARIAL_WEIGHT
+            * losses.generator_loss(torch.func.functional_call(self.discriminator, frozen, generated[:some])),
+            "discriminator": self.ADVERSARIAL_WEIGHT
+            * losses.discriminator_loss(
+                self.discriminator(clean[-some:]), self.discriminator(generated[:some].detach())
+            ),
+        }
+        if self.perceptual_weight:
+            seen, wanted = (
+                self.vgg(self.network.normalize(F.avg_pool2d(x[:some], self.oversample))) for x in (generated, clean)
+            )
+            terms["perceptual"] = self.perceptual_weight * F.mse_loss(seen, wanted)
+        return terms

@@ -1,0 +1,33 @@
+"""Training the segmenter."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgbd_perception.datasets.augmentation.light import random_shooting
+from rgbd_perception.datasets.dataset import Dataset
+from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
+from rgbd_perception.training import losses
+from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth
+
+
+class Segmentation(Task):
+    needs = "labels"
+    network: ConvNeXtCMFFM
+
+    @staticmethod
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+        assert crop.labels is not None
+        labels = {"labels": torch.from_numpy(crop.labels), "allowed": torch.from_numpy(dataset.allowed)}
+        return color_and_depth(rng, crop, dataset, random_shooting(rng, lamps=False, longest_blur_px=5)) | labels
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        classes = self.network.config.classes
+        logits = self.predict(*self.inputs(batch)).float().contiguous()
+        step = len(batch[0]["labels"]) // logits.shape[2]
+        labels = [item["labels"][step // 2 :: step, step // 2 :: step].long() for item in batch]
+        allowed = torch.stack([item["allowed"].T[:, each] for item, each in zip(batch, labels, strict=True)])
+        return losses.segmentation_loss(logits, allowed, classes.index("spike") if "spike" in classes else None)
