@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.image_files import IMAGE_SUFFIXES
-from rgbd_perception.settings import TopicSettings
+from rgbd_perception.messages.poses import wanted_frames
+from rgbd_perception.settings import PerceptionSettings, TopicSettings
 from rgbd_perception.sources.bag.source import BagSource, is_bag
 from rgbd_perception.sources.folder import FolderSource
 from rgbd_perception.sources.video import VideoSource
@@ -14,11 +15,14 @@ from rgbd_perception.sources.video import VideoSource
 Recording = BagSource | FolderSource | VideoSource
 
 
-def open_recording(path: Path, topics: TopicSettings, target_frame: str = "") -> Recording:
+def open_recording(path: Path, given: TopicSettings, target_frame: str = "") -> Recording:
+    """A bag's frames carry a pose for each TF frame that the settings name."""
     if not path.exists():
         raise PerceptionError(f"input {path} does not exist")
+    values = given.model_dump(include=set(PerceptionSettings.model_fields))
+    settings = PerceptionSettings(**values | ({"target_frame": target_frame} if target_frame else {}))
     if is_bag(path):
-        return BagSource(path, topics, target_frame)
-    if target_frame:
-        raise PerceptionError(f"a target frame needs a bag with TF, and {path} is not a bag")
+        return BagSource(path, settings)
+    if wanted_frames(settings):
+        raise PerceptionError(f"a target, fixed or reach frame needs a bag with TF, and {path} is not a bag")
     return FolderSource(path) if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES else VideoSource(path)

@@ -11,7 +11,7 @@ import numpy as np
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.messages.assembly import Assembler
-from rgbd_perception.messages.decoding import stamp_ns
+from rgbd_perception.messages.poses import wanted_frames, with_poses
 from rgbd_perception.ros import flavour
 from rgbd_perception.ros.nodes.inputs import Inputs
 from rgbd_perception.ros.nodes.worker import WorkerNode
@@ -26,24 +26,19 @@ class Frames:
         self._node, self._inputs, settings = node, inputs, node.settings
         self._assemble = Assembler(self._depth_pose, settings.color_topic, settings.depth_topic, flavour.make_unpack())
         self._depth_needs_tf = False
-        self._transforms = flavour.make_transforms(node) if settings.target_frame else None
+        self._transforms = flavour.make_transforms(node) if wanted_frames(settings) else None
         self._tf_failed_at = 0.0
         node.every(1.0, self._follow_tf_if_needed)
 
     def assemble(self, color: Any, depth: Any) -> RgbdFrame:
         """Its `blindness` says why it can give no 3D results, if so. Only a bad colour image raises."""
-        target_frame, (info, depth_info) = self._node.settings.target_frame, self._inputs.infos
+        info, depth_info = self._inputs.infos
         frame, fault = self._assemble(color, depth, info, depth_info)
         if depth is None:
             fault = self._inputs.why_unpaired()
         elif info is None:
             fault = self._inputs.why_uncalibrated()
-        elif target_frame and not fault:
-            try:
-                frame = replace(frame, pose=self._lookup(target_frame, frame.frame_id, stamp_ns(color)))
-            except PerceptionError as error:
-                fault = str(error)
-        return replace(frame, fault=fault) if fault else frame
+        return with_poses(replace(frame, fault=fault), self._node.settings, self._lookup)
 
     def _follow_tf_if_needed(self) -> None:
         if self._depth_needs_tf and self._transforms is None:

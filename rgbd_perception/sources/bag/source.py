@@ -16,8 +16,9 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.messages.assembly import Assembler, camera_info_topic
 from rgbd_perception.messages.decoding import DEPTH_ENCODINGS, encoding_of, stamp_ns
 from rgbd_perception.messages.pairing import COLOR, DEPTH, Pair, Synchronizer
+from rgbd_perception.messages.poses import with_poses
 from rgbd_perception.messages.transforms import RecordedTransforms, TransformBuffer
-from rgbd_perception.settings import TopicSettings
+from rgbd_perception.settings import PerceptionSettings, TopicSettings
 from rgbd_perception.sources.bag.files import BagFiles, storage_files
 
 CAMERA_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/CameraInfo")
@@ -41,13 +42,13 @@ class BagSource:
     is_sequence = True
     length_is_exact = True
 
-    def __init__(self, path: Path, topics: TopicSettings, target_frame: str = "") -> None:
-        self._path, self._target_frame = path, target_frame
+    def __init__(self, path: Path, settings: PerceptionSettings) -> None:
+        self._path, self._settings = path, settings
         self._said: set[str] = set()
         self._files = BagFiles(path)
         cameras = (topic for topic, kind in self._files.types.items() if kind in CAMERA_TYPES)
         self._first = dict(filter(None, (next(self._files.messages([topic]), None) for topic in cameras)))
-        self._choose_topics(topics)
+        self._choose_topics(settings)
         stamps_ns = [stamp_ns(message) for _, message in itertools.islice(self._files.messages([self._color]), 6)]
         period_ns = np.median(np.diff(stamps_ns)) if len(stamps_ns) > 1 else 0
         self.rate = round(1e9 / period_ns, 1) if 1e6 < period_ns < 1e9 else None
@@ -134,11 +135,7 @@ class BagSource:
             except PerceptionError as error:
                 log.warning("%s: frame %d is skipped: %s", self._path, number, error)
                 continue
-            if self._target_frame and not blindness:
-                try:
-                    frame = replace(frame, pose=lookup(self._target_frame, frame.frame_id, stamp_ns(color)))
-                except PerceptionError as error:
-                    frame, blindness = replace(frame, camera=None), str(error)
-            if blindness:
-                self._warn_once(f"no 3D results where {blindness}")
+            frame = with_poses(replace(frame, fault=blindness), self._settings, lookup)
+            if frame.fault:
+                self._warn_once(f"no 3D results where {frame.fault}")
             yield replace(frame, name=f"{number:06d}")
