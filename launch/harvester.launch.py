@@ -11,7 +11,7 @@ from typing import Any
 
 from ament_index_python import get_package_prefix
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
 PACKAGE = "rgbd_perception"
@@ -41,4 +41,5 @@ def generate_launch_description() -> LaunchDescription:
 
     arguments = [DeclareLaunchArgument(name, **about) for name, about in rules["arguments"].items()]
     # The nodes come first, so that they see only what the user gave, and no default overrides params_file.
-    return LaunchDescription([OpaqueFunction(function=start_nodes), *arguments])
+    # The group keeps the defaults from looking like the user's words when a second camera includes this file.
+    return LaunchDescription([OpaqueFunction(function=start_nodes), GroupAction(arguments)])

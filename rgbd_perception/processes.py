@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import signal
 
+FINISHED, REFUSED = 0, 2
+"""Exit codes that end the graph: the work is done, or a user must mend something. After any other, a node restarts."""
 PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 CROPS = ("tomato", "rice")
 COLOR_TOPIC = "camera/color/image_raw"
 DEPTH_TOPIC = "camera/aligned_depth_to_color/image_raw"
 CAMERA_INFO_TOPIC = "camera/color/camera_info"
 PROCESSED_TOPIC = "perception/processed"
+BODY_FRAME = "camera_link"
 WEIGHTS_SETTINGS = {"hrgan": "hrgan_weights", "convnext_cmffm": "segmenter_weights", "rd_ssd": "detector_weights"}
 
 
@@ -37,6 +39,11 @@ def _box(text: str) -> str:
     return text
 
 
+def _none_if_empty(value: object) -> object:
+    """A launch argument is text, and `ros2 launch` refuses an empty one."""
+    return None if isinstance(value, str) and value.lower() in ("", "none") else value
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -55,17 +62,21 @@ class PipelineSettings(Settings):
     detector_weights: str = Field(
         "", description="A checkpoint to use in place of the shipped tomato detector, or permissive."
     )
-    reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of the frame's origin.")
+    reach: float = Field(1.2, gt=0, description="Pick targets lie within this many metres of reach_frame.")
     pick_maturity: Literal["immature", "semi_mature", "mature"] = Field(
         "mature", description="The least ripe class that is offered for picking."
     )
-    min_ripeness: Annotated[float | None, BeforeValidator(lambda value: None if value == "" else value)] = Field(
+    min_ripeness: Annotated[float | None, BeforeValidator(_none_if_empty)] = Field(
         None, ge=0, le=1, description="The least ripeness that is offered, from 0 to 1. It replaces pick_maturity."
     )
     fixed_frame: str = Field(
         "", description="A frame in which the plants stand still, such as odom. It turns on the map and the TF checks."
     )
-    reach_frame: str = Field("", description="The frame that reach and workspace are measured in.")
+    reach_frame: str = Field(
+        "",
+        description="The frame that reach and workspace are measured in. Empty means target_frame or, with a "
+        "fixed_frame, mount_frame or else the camera.",
+    )
     workspace: Annotated[str, AfterValidator(_box)] = Field(
         "", description="A box in reach_frame, outside which nothing is offered: x0 y0 z0 x1 y1 z1 in metres."
     )
@@ -89,19 +100,50 @@ class TopicSettings(Settings):
 
 
 class PerceptionSettings(PipelineSettings, TopicSettings):
-    target_frame: str = Field("", description="The frame of 3D results. Empty means the colour optical frame.")
+    target_frame: str = Field(
+        "", description="The frame of 3D results. Empty means fixed_frame, or else the colour optical frame."
+    )
     max_age: float = Field(0.5, gt=0, description="A frame older than this many seconds gives no pick targets.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _target_frame_defaults_to_fixed_frame(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and values.get("fixed_frame") and not values.get("target_frame"):
+            return {**values, "target_frame": values["fixed_frame"]}
+        return values
 
 
 class MountSettings(Settings):
     mount_frame: str = Field("", description="The robot's frame that the camera is fixed to, if this should say so.")
     mount_pose: Annotated[str, AfterValidator(_six_numbers)] = Field(
-        "0 0 0 0 0 0", description="camera_link in mount_frame: x y z in metres, then roll pitch yaw in radians."
+        "0 0 0 0 0 0", description="camera_frame in mount_frame: x y z in metres, then roll pitch yaw in radians."
     )
+    camera_frame: str = Field("", description="The root of the camera's TF tree. Empty means camera_link.")
+
+    def body_frame(self, namespace: str) -> str:
+        """The frame that mount_pose places."""
+        return self.camera_frame or BODY_FRAME
+
+
+class PerceptionNodeSettings(PerceptionSettings, MountSettings):
+    """The node knows the mount only to notice when another publisher contradicts it."""
+
+    start_paused: bool = Field(False, description="Publish nothing until perception/enable is called.")
 
 
 class CameraSettings(MountSettings):
     resolution: Literal["960x540", "1920x1080"] = Field("960x540", description="The size of the camera's images.")
+    frame_prefix: str | None = Field(
+        None, description="Put before the Kinect's or simulator's frames. By default the namespace; / means no prefix."
+    )
+
+    def prefixed(self, frame: str, namespace: str) -> str:
+        """camera_link in the namespace /left is left/camera_link. A frame's name never begins with a slash."""
+        prefix = f"{namespace}/" if self.frame_prefix is None else self.frame_prefix
+        return prefix.lstrip("/") + frame
+
+    def body_frame(self, namespace: str) -> str:
+        return self.camera_frame or self.prefixed(BODY_FRAME, namespace)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -119,14 +161,16 @@ class SimulatorSettings(CameraSettings):
     seed: int = Field(1003, ge=0, description="Which scene of that kind.")
 
 
-class ReplaySettings(MountSettings, TopicSettings):
+class ReplaySettings(TopicSettings, MountSettings):
     source: str = Field("kinect", description="kinect, sim, topics, or the path of a bag, folder or video.")
     loop: bool = Field(False, description="Replay again and again.")
     rate: float = Field(1.0, gt=0, description="Replay speed, where 1 is as recorded.")
     lockstep: bool = Field(True, description="Replay waits for each frame's result, so that none is dropped.")
 
 
-class LaunchSettings(PerceptionSettings, KinectSettings, SimulatorSettings, ReplaySettings):
+class LaunchSettings(PerceptionNodeSettings, KinectSettings, SimulatorSettings, ReplaySettings):
+    camera: str = Field("", description="Another maker's camera, by the name of its file in config/cameras.")
+    perception: bool = Field(True, description="false starts the camera alone, for perception on another computer.")
     namespace: str = Field("", description="A namespace for the nodes and their topics.")
     params_file: str = Field("", description="A ROS parameter file. Launch arguments win over it.")
     use_sim_time: bool = Field(False, description="Take the time from /clock. A replayed source always does.")

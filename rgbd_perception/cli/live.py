@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import LaunchSettings
 
 
@@ -16,13 +15,12 @@ def live(
 ) -> None:
     """Start the graph of harvester.launch.py without `ros2 launch`."""
     from rgbd_perception.processes import interrupt_once
+    from rgbd_perception.ros.launching.arguments import parse_words
     from rgbd_perception.ros.launching.environment import prepare
     from rgbd_perception.ros.launching.graph import describe_graph
     from rgbd_perception.ros.launching.supervisor import Supervisor
 
-    if malformed := [argument for argument in arguments or () if ":=" not in argument]:
-        raise PerceptionError(f"'{malformed[0]}' is not of the form name:=value, such as source:=sim")
-    graph = describe_graph(dict(argument.split(":=", 1) for argument in arguments or ()))
+    graph = describe_graph(parse_words(arguments or []))
     prepare()
     interrupt_once()
     with suppress(KeyboardInterrupt), Supervisor(graph) as supervisor:

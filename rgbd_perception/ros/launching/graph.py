@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import fnmatch
 import json
-import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -13,34 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.processes import FINISHED, REFUSED
 from rgbd_perception.resources import resource, weights_path
-from rgbd_perception.settings import (
-    WEIGHTS_SETTINGS,
-    KinectSettings,
-    LaunchSettings,
-    MountSettings,
-    PerceptionSettings,
-    ReplaySettings,
-    Settings,
-    SimulatorSettings,
-    TopicSettings,
-)
+from rgbd_perception.ros.launching.arguments import NODES, read_settings
+from rgbd_perception.settings import BODY_FRAME, WEIGHTS_SETTINGS, LaunchSettings, ReplaySettings, TopicSettings
 from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.kinect.device import import_driver
 from rgbd_perception.sources.recordings import open_recording
-from rgbd_perception.yaml_files import read_yaml, validated
 
 PACKAGE = "rgbd_perception"
-FINISHED, REFUSED = 0, 2
-"""Exit codes that end the graph: the work is done, or a user must mend something. After any other, a node restarts."""
 RESTART_DELAY_S = 1.0
-NODES: dict[str, type[Settings]] = {
-    "perception": PerceptionSettings,
-    "kinect": KinectSettings,
-    "sim": SimulatorSettings,
-    "replay": ReplaySettings,
-    "mount": MountSettings,
-}
+SOURCE_NODES = {"kinect": "kinect", "sim": "sim", "topics": "mount"}
+"""The node that each source starts. Any other source is a path, and starts `replay`."""
+ONE_SOURCES_SETTINGS = {"resolution", "serial", "calibration", "scene", "seed", "loop", "rate", "lockstep"}
 
 
 @dataclass(frozen=True)
@@ -52,80 +35,77 @@ class Process:
 
 def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
     """From the launch arguments that the user gave. What can be checked is checked here, before anything starts."""
-    if unknown := sorted(set(arguments) - set(LaunchSettings.model_fields)):
-        raise PerceptionError(
-            f"there is no launch argument {unknown[0]}; there are {', '.join(LaunchSettings.model_fields)}"
-        )
-    given = validated(LaunchSettings, arguments, "launch arguments")
-    if not re.fullmatch(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?/?", given.namespace, re.ASCII):
-        raise PerceptionError(f"namespace '{given.namespace}' must be names of letters, digits and _, parted by /")
-    namespace = "/" + given.namespace.strip("/")
-    from_file = _read_parameters(Path(given.params_file).expanduser(), namespace) if given.params_file else {}
-    settings = validated(LaunchSettings, from_file | dict(arguments), given.params_file)
-    _check_weights(settings)
+    settings = read_settings(arguments)
+    camera = SOURCE_NODES.get(settings.source, "replay")
+    _refuse_ignored(arguments, settings, camera)
+    _check_inputs(settings, camera)
+    body_frame = settings.camera_frame or BODY_FRAME
+    if camera in ("kinect", "sim"):
+        body_frame = settings.body_frame(settings.namespace)
+    common = ["--ros-args", "-r", f"__ns:={settings.namespace}"]
+    common += _parameters({"use_sim_time": settings.use_sim_time or camera == "replay"})
+
+    graph = []
+    if settings.perception:
+        values = _values(settings, "perception") | ({"camera_frame": body_frame} if settings.mount_frame else {})
+        if camera != "mount":  # Our own camera nodes publish under the default names, whatever a bag calls its topics.
+            values = {name: value for name, value in values.items() if name not in TopicSettings.model_fields}
+        graph.append(Process(PACKAGE, "perception_node", common + _parameters(values)))
+    if camera != "mount" or settings.mount_frame:
+        graph.append(Process(PACKAGE, f"{camera}_node", common + _parameters(_values(settings, camera))))
+    if not graph:
+        raise PerceptionError("perception:=false with source:=topics leaves nothing to start")
+    if settings.rviz:
+        view = ["-d", str(resource("config/harvester.rviz"))]
+        view += ["-f", settings.fixed_frame or settings.target_frame or body_frame]
+        graph.append(Process("rviz2", "rviz2", view + common))
+    return graph
+
+
+def _values(settings: LaunchSettings, node: str) -> dict[str, Any]:
+    return settings.model_dump(include=set(NODES[node].model_fields), exclude_unset=True, exclude_none=True)
+
+
+def _parameters(values: Mapping[str, Any]) -> list[str]:
+    """JSON is valid YAML, and its quotes keep a serial number from being read as a number."""
+    pairs = (("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}") for name, value in values.items())
+    return [word for pair in pairs for word in pair]
+
+
+def _refuse_ignored(arguments: Mapping[str, str], settings: LaunchSettings, camera: str) -> None:
+    """A file may hold the settings of several sources. An argument for another source is a mistake."""
+    used = set(NODES[camera].model_fields) | (set(TopicSettings.model_fields) if camera == "mount" else set())
+    for name in sorted(set(arguments) & (ONE_SOURCES_SETTINGS | set(TopicSettings.model_fields)) - used):
+        if getattr(settings, name) != LaunchSettings.model_fields[name].default:
+            raise PerceptionError(f"{name} does nothing with source:={settings.source}: leave it out, or change source")
     if "mount_pose" in settings.model_fields_set and not settings.mount_frame:
         raise PerceptionError("mount_pose needs mount_frame, the robot's frame that it is measured in")
 
-    camera = {"kinect": "kinect", "sim": "sim", "topics": "mount"}.get(settings.source, "replay")
+
+def _check_inputs(settings: LaunchSettings, camera: str) -> None:
+    for network, setting in WEIGHTS_SETTINGS.items():
+        if settings.perception and not (path := weights_path(getattr(settings, setting), network)).is_file():
+            raise PerceptionError(f"weights file {path} does not exist")
     if camera == "kinect":
         import_driver()
         if settings.calibration:
             read_kinect2_bridge(Path(settings.calibration).expanduser())
     if camera == "replay":
-        open_recording(Path(settings.source).expanduser(), settings)
-    common = ["--ros-args", "-r", f"__ns:={namespace}"]
-    common += ["-p", f"use_sim_time:={json.dumps(settings.use_sim_time or camera == 'replay')}"]
-
-    def node(name: str, leave_out: set[str]) -> Process:
-        values = settings.model_dump(include=set(NODES[name].model_fields) - leave_out, exclude_unset=True)
-        pairs = (("-p", f"{key}:={json.dumps(value, ensure_ascii=False)}") for key, value in values.items())
-        return Process(PACKAGE, f"{name}_node", [*common, *(word for pair in pairs for word in pair)])
-
-    # Our own camera nodes publish under the default names, whatever a bag calls its topics.
-    graph = [node("perception", set() if settings.source == "topics" else set(TopicSettings.model_fields))]
-    if camera != "mount" or settings.mount_frame:
-        graph.append(node(camera, set()))
-    if settings.rviz:
-        if not shutil.which("rviz2"):
-            raise PerceptionError(
-                "rviz:=true needs rviz2, which is not installed: sudo apt install ros-$ROS_DISTRO-rviz2"
-            )
-        fixed_frame = ["-f", settings.target_frame] if settings.target_frame else []
-        graph.append(Process("rviz2", "rviz2", ["-d", str(resource("config/harvester.rviz")), *fixed_frame, *common]))
-    return graph
-
-
-def _check_weights(settings: LaunchSettings) -> None:
-    for network, setting in WEIGHTS_SETTINGS.items():
-        if not (path := weights_path(getattr(settings, setting), network)).is_file():
-            raise PerceptionError(f"weights file {path} does not exist")
-
-
-def _read_parameters(path: Path, namespace: str) -> dict[str, Any]:
-    """The parameters that a ROS parameter file gives to any of our nodes."""
-    full_names = [f"{namespace.rstrip('/')}/{name}" for name in NODES]
-    found: list[dict[str, Any]] = []
-
-    def visit(section: Any, name: str) -> None:
-        for key, value in section.items() if isinstance(section, dict) else ():
-            if key != "ros__parameters":
-                visit(value, f"{name}/{str(key).strip('/')}")
-            elif isinstance(value, dict) and (
-                name[1:] in NODES or fnmatch.filter(full_names, name.replace("/**", "*"))
-            ):
-                found.append(value)
-
-    visit(read_yaml(path), "")
-    if not found:
-        raise PerceptionError(f"{path} has no ros__parameters under /** or under any of {', '.join(full_names)}")
-    return {key: value for section in found for key, value in section.items()}
+        open_recording(Path(settings.source).expanduser(), ReplaySettings(**_values(settings, "replay")))
+    if settings.rviz and not shutil.which("rviz2"):
+        raise PerceptionError("rviz:=true needs rviz2, which is not installed: sudo apt install ros-$ROS_DISTRO-rviz2")
 
 
 def main() -> None:
     """The launch file's way in. It prints the graph for launch arguments given as JSON; without any, what there is."""
     if len(sys.argv) == 1:
-        fields = LaunchSettings.model_fields.items()
-        arguments = {name: {"default_value": str(f.default), "description": f.description} for name, f in fields}
+        arguments = {
+            name: {
+                "default_value": "" if field.default is None else str(field.default),
+                "description": field.description,
+            }
+            for name, field in LaunchSettings.model_fields.items()
+        }
         print(
             json.dumps({"arguments": arguments, "final_codes": [FINISHED, REFUSED], "restart_delay_s": RESTART_DELAY_S})
         )

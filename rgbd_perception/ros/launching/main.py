@@ -1,34 +1,67 @@
-"""The nodes' entry points. Each prepares the environment before anything imports rclpy."""
+"""The nodes' entry points. Each imports its node late, because the environment must be ready before rclpy loads."""
 
 from __future__ import annotations
 
-import functools
-import importlib
 import logging
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.processes import interrupt_once
+from rgbd_perception.processes import FINISHED, REFUSED, interrupt_once
 from rgbd_perception.ros.launching.environment import prepare
 
 
-def _run(executable: str) -> None:
+@contextmanager
+def _process(executable: str) -> Iterator[None]:
+    """An interrupt ends the process quietly, and a user's mistake with one line."""
     interrupt_once()
     logging.basicConfig(format=f"[%(levelname)s] [{executable}]: %(message)s")
-    with suppress(KeyboardInterrupt):
-        try:
-            prepare()
-            module = importlib.import_module(f"rgbd_perception.ros.nodes.{executable.removesuffix('_node')}")
-            getattr(module, executable.title().replace("_", "")).main()
-        except PerceptionError as error:
-            logging.error("%s", error)
-            sys.exit(2)
+    try:
+        prepare()
+        yield
+    except KeyboardInterrupt:
+        sys.exit(FINISHED)
+    except PerceptionError as error:
+        logging.error("%s", error)
+        sys.exit(REFUSED)
 
 
-perception_node, kinect_node, sim_node, replay_node, mount_node = (
-    functools.partial(_run, f"{name}_node") for name in ("perception", "kinect", "sim", "replay", "mount")
-)
+def perception_node() -> None:
+    with _process("perception_node"):
+        from rgbd_perception.ros.nodes.perception import PerceptionNode
+
+        PerceptionNode.main()
+
+
+def kinect_node() -> None:
+    with _process("kinect_node"):
+        from rgbd_perception.ros.nodes.kinect import KinectNode
+
+        KinectNode.main()
+
+
+def sim_node() -> None:
+    with _process("sim_node"):
+        from rgbd_perception.ros.nodes.sim import SimNode
+
+        SimNode.main()
+
+
+def replay_node() -> None:
+    with _process("replay_node"):
+        from rgbd_perception.ros.nodes.replay import ReplayNode
+
+        ReplayNode.main()
+
+
+def mount_node() -> None:
+    with _process("mount_node"):
+        from rgbd_perception.ros.nodes.mount import MountNode
+
+        MountNode.main()
+
 
 if __name__ == "__main__":
-    _run(sys.argv.pop(1))
+    nodes = {node.__name__: node for node in (perception_node, kinect_node, sim_node, replay_node, mount_node)}
+    nodes[sys.argv.pop(1)]()

@@ -8,8 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
-from rgbd_perception.processes import end_with_parent
-from rgbd_perception.ros.launching.graph import FINISHED, PACKAGE, REFUSED, RESTART_DELAY_S, Process
+from rgbd_perception.processes import FINISHED, REFUSED, end_with_parent
+from rgbd_perception.ros.launching.graph import PACKAGE, RESTART_DELAY_S, Process
 
 STOP_WITHIN_S = 8.0
 

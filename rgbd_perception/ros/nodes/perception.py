@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
@@ -17,31 +18,43 @@ from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.ros import flavour
 from rgbd_perception.ros.nodes.frames import Frames
 from rgbd_perception.ros.nodes.inputs import Inputs
+from rgbd_perception.ros.nodes.mount import MountWatch
 from rgbd_perception.ros.nodes.outputs import Outputs
+from rgbd_perception.ros.nodes.restart import Orders, OrdersFile
 from rgbd_perception.ros.nodes.worker import WorkerNode
-from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionSettings
+from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionNodeSettings
 from rgbd_perception.targets.track import Tracker
 
 QUIET_START_S = 3.0
 STUCK_S = 1.5
 HOPELESS_ERRORS = 30
 """After this many unforeseen errors in a row, as from a lost GPU, the node dies so that it is restarted."""
+CHANGEABLE = (
+    "min_score",
+    "reach",
+    "workspace",
+    "pick_maturity",
+    "min_ripeness",
+    "gripper_margin",
+    "max_attempts",
+    "max_age",
+)
 
 
-class PerceptionNode(WorkerNode[PerceptionSettings]):
+class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
     def __init__(self) -> None:
-        super().__init__(
-            "perception",
-            PerceptionSettings,
-            changeable=("min_score", "reach", "pick_maturity", "max_age"),
-        )
+        super().__init__("perception", PerceptionNodeSettings, CHANGEABLE)
+        self._enabled = not self.settings.start_paused
+        self._orders = OrdersFile(self.get_fully_qualified_name(), self.settings)
+        if orders := self._orders.read():
+            self._restore(orders)
+        self._mount = MountWatch(self)
         self._pipeline = Pipeline(self.settings, build_apart=self.stopping)
         self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
         self._inputs, self._outputs = Inputs(self), Outputs(self)
         self._frames = Frames(self, self._inputs)
         self._processed = self.create_publisher(Header, PROCESSED_TOPIC, 10)
         self.create_service(SetBool, "perception/enable", self._enable)
-        self._enabled = True
         self._fault: str | None = None
         self._depth_coverage = 0.0
         self._latencies_s: list[float] = []
@@ -50,8 +63,25 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         self._errors_in_a_row = 0
         self.every(1.0, self._report)
 
+    def _restore(self, orders: Orders) -> None:
+        """With start_paused, a restarted node waits again even if it had been enabled."""
+        self._enabled = self._enabled and not orders.paused
+        changed = {name: value for name, value in orders.settings if value != getattr(self.settings, name)}
+        self.set_parameters_atomically(
+            [Parameter(name, value="" if value is None else value) for name, value in changed.items()]
+        )
+        kept = ["running" if self._enabled else "paused", *(f"{name}={value}" for name, value in changed.items())]
+        self.get_logger().warning(f"the last run crashed, and this one goes on as it was left: {', '.join(kept)}")
+
+    def settings_changed(self) -> None:
+        try:
+            self._orders.write(Orders(paused=not self._enabled, settings=self.settings))
+        except OSError as error:
+            self.get_logger().error(f"the change is in force, but may not survive a crash: {error}")
+
     def _enable(self, request: Any, response: Any) -> Any:
         self._enabled = request.data
+        self.settings_changed()
         response.success, response.message = True, "running" if request.data else "paused"
         return response
 
@@ -65,6 +95,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
                     self._busy_since = time.monotonic()
                     self._fault, self._busy_since = self._survive(*pair), None
                 self._processed.publish(pair[0].header)
+        self._orders.remove()
 
     def _survive(self, color: Any, depth: Any) -> str | None:
         try:
@@ -83,6 +114,8 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         frame = self._frames.assemble(color, depth)
+        if self._mount.fault and settings.target_frame:
+            frame = replace(frame, fault=self._mount.fault)
         result = self._pipeline.process(frame, self._tracker, clean=self._outputs.wants_clean)
 
         age_s = (self.get_clock().now().nanoseconds - stamp_ns(color)) / 1e9
@@ -115,7 +148,7 @@ class PerceptionNode(WorkerNode[PerceptionSettings]):
         if not self._inputs.ready:
             fault = "loading the networks"
         elif not self._enabled:
-            fault = "paused by perception/enable"
+            fault = "paused by perception/enable or start_paused"
         elif now - (self._busy_since or now) > STUCK_S:
             fault = "one frame is taking seconds: an engine is being built for its size, or the computer is overloaded"
         else:

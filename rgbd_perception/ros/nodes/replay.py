@@ -38,6 +38,8 @@ class ReplayNode(CameraNode[ReplaySettings]):
         self._processed = threading.Event()
         self._awaited_ns = -1
         self.create_subscription(Header, PROCESSED_TOPIC, self._on_processed, 10)
+        self._recorded_parents: dict[str, str] = {}
+        self.warn_of_made_up_input("the camera is a replayed recording")
 
     def _on_processed(self, header: Header) -> None:
         if header.stamp == convert.time(self._awaited_ns):
@@ -82,9 +84,9 @@ class ReplayNode(CameraNode[ReplaySettings]):
             if self.stopping.wait(due - time.monotonic()):
                 return
             self._clock_publisher.publish(Clock(clock=convert.time(stamp)))
-            if self.settings.mount_frame:
-                self.add_optical_frame(frame.frame_id)
             self._forward(list(recorded.until(stamp)))
+            if self.settings.mount_frame and not self._recorded_below_body(frame.frame_id):
+                self.add_optical_frame(frame.frame_id)
             self._awaited_ns = stamp
             self._processed.clear()
             self.publish(messages, stamp)
@@ -92,6 +94,9 @@ class ReplayNode(CameraNode[ReplaySettings]):
     def _forward(self, recorded: list[tuple[Any, bool]]) -> None:
         moving = []
         for link, static in recorded:
+            if self.settings.mount_frame and link.child_frame_id == self.body_frame:
+                continue  # The user's mount replaces the recorded one.
+            self._recorded_parents[link.child_frame_id] = link.header.frame_id
             transform = convert.transform(
                 to_matrix(link.transform), link.header.frame_id, link.child_frame_id, stamp_ns(link)
             )
@@ -101,6 +106,12 @@ class ReplayNode(CameraNode[ReplaySettings]):
                 moving.append(transform)
         if moving:
             self._tf_publisher.publish(TFMessage(transforms=moving))
+
+    def _recorded_below_body(self, frame: str) -> bool:
+        """Whether the recording's own TF leads from the mounted frame to this one, as a camera driver's does."""
+        for _ in self._recorded_parents:
+            frame = self._recorded_parents.get(frame, frame)
+        return frame == self.body_frame
 
     def _await_result(self) -> None:
         deadline = time.monotonic() + RESULT_TIMEOUT_S

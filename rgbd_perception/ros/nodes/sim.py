@@ -5,17 +5,16 @@ from __future__ import annotations
 import itertools
 import time
 
-from rgbd_perception.frame import OPTICAL_FRAME
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.ros.nodes.camera import CameraNode
+from rgbd_perception.ros.nodes.camera import OwnCameraNode
 from rgbd_perception.settings import SimulatorSettings
 from rgbd_perception.simulator.sequences import FRAME_RATE, panning_views
 
 
-class SimNode(CameraNode[SimulatorSettings]):
+class SimNode(OwnCameraNode[SimulatorSettings]):
     def __init__(self) -> None:
         super().__init__("sim", SimulatorSettings)
-        self.add_optical_frame(OPTICAL_FRAME)
+        self.warn_of_made_up_input("the camera is simulated")
 
     def work(self) -> None:
         sweep = [

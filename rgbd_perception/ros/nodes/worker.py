@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import rclpy
@@ -19,14 +20,24 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import Settings
 from rgbd_perception.yaml_files import validated
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=Settings, covariant=True)
+
+
+@contextmanager
+def _refused_by_ros() -> Iterator[None]:
+    """Such as a bad ROS_DOMAIN_ID or DDS configuration. A restart would only meet it again."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise PerceptionError(f"ROS cannot start: {str(error).split(', at ')[0]}") from None
 
 
 class WorkerNode(Node, Generic[S]):
     """Callbacks run on the main thread and stay short. `work` runs beside them, and the node ends when it returns."""
 
     def __init__(self, name: str, model: type[S], changeable: Collection[str] = ()) -> None:
-        super().__init__(name)
+        with _refused_by_ros():
+            super().__init__(name)
         values = {}
         for key, field in model.model_fields.items():
             # Dynamic typing, so that `reach:=1` is as good as `reach:=1.0`; the model does the checking.
@@ -47,7 +58,11 @@ class WorkerNode(Node, Generic[S]):
             self.settings = validated(type(self.settings), values, "parameters")
         except PerceptionError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        self.settings_changed()
         return SetParametersResult(successful=True)
+
+    def settings_changed(self) -> None:
+        """Called after a parameter has been set on the running node."""
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""
@@ -75,7 +90,8 @@ class WorkerNode(Node, Generic[S]):
 
     @classmethod
     def main(cls) -> None:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        with _refused_by_ros():
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         try:
             node = cls()  # type: ignore[call-arg]
             executor = SingleThreadedExecutor()
