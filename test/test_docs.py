@@ -81,7 +81,7 @@ def test_every_launch_argument_is_documented_with_its_default():
     table = (ROOT / "docs/ros.md").read_text().split("| Argument |")[1]
     rows = re.findall(r"^\| (`.*?) \|(.*?)\|", table, re.MULTILINE)
     documented = {name: default.strip(" `") for names, default in rows for name in re.findall(r"`(\w+)`", names)}
-    assert documented == {name: str(value).lower() for name, value in LaunchSettings()}
+    assert documented == {name: "" if value is None else str(value).lower() for name, value in LaunchSettings()}
 
 
 def test_every_recipe_field_is_documented():

@@ -114,8 +114,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
         crop = random_crop(rng, draw, side * task.oversample)
         if source.from_above or rng.uniform() < task.turned_share:
             crop = turned(crop, int(rng.integers(4)))
-        negatives = [each for each in self.datasets if each.source.empty]
-        if task.needs == "fruit" and negatives and not source.empty and rng.uniform() < INTRUDER_SHARE:
-            intruder = self._draw(rng, negatives[rng.integers(len(negatives))])[0]
+        negatives = self._shares * [each.source.empty for each in self.datasets]
+        if task.needs == "fruit" and negatives.any() and not source.empty and rng.uniform() < INTRUDER_SHARE:
+            intruder = self._draw(rng, self.datasets[rng.choice(len(negatives), p=negatives / negatives.sum())])[0]
             crop = with_patch(rng, crop, cut_out(rng, intruder, int(side * rng.uniform(0.12, 0.45))))
         return task.prepare(rng, crop, dataset)

@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.optim.swa_utils import AveragedModel
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.cards import Card, Checkpoint, NetworkConfig, read_card
@@ -25,7 +24,7 @@ from rgbd_perception.training import precision
 from rgbd_perception.training.batches import Batches
 from rgbd_perception.training.cleaning import Cleaner
 from rgbd_perception.training.mining import find_lures
-from rgbd_perception.training.optimizers import make_optimizers
+from rgbd_perception.training.optimizers import MovingAverage, make_optimizers
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.tasks import TASKS
 from rgbd_perception.training.tasks.task import Batch
@@ -63,11 +62,6 @@ def _starting_point(recipe: Recipe, begun: Card | None) -> tuple[NetworkConfig, 
     return changed, weights, card
 
 
-def _averaged(average: torch.Tensor, latest: torch.Tensor, count: Any) -> torch.Tensor:
-    """A moving average of the weights that is short at first, and spans about 300 steps later."""
-    return average.lerp(latest, max(1 / 300, 9 / (10 + int(count)))) if latest.is_floating_point() else latest
-
-
 def _identity(recipe: Recipe) -> str:
     """The recipe without its data's location, which may change between sittings."""
     return recipe.model_dump_json(exclude={"data": {"__all__": {"path", "depth", "stems"}}})
@@ -99,7 +93,7 @@ class Training:
         self._clean = Cleaner(config, self._device) if self._task.follows_hrgan else None
         self._task.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizers = make_optimizers(self._task, recipe)
-        self._average = AveragedModel(network, avg_fn=_averaged, use_buffers=True)
+        self._average = MovingAverage(network)
         if self._task.mixed:
             self._task.predict = precision.mixed_precision(network, self._device)  # type: ignore[method-assign]
         if state:
@@ -145,7 +139,7 @@ class Training:
                 for group in optimizer.param_groups:
                     group["lr"] = recipe.learning_rate * group["factor"] * schedule
                 optimizer.step()
-            self._average.update_parameters(self._task.network)
+            self._average.update()
             self.step += 1
             sums.update({name: term.item() for name, term in terms.items()})
             if self.step == recipe.steps:

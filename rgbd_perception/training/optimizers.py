@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -47,6 +48,25 @@ class Muon(torch.optim.Optimizer):
                     update = orthogonalized(weight.grad.lerp(mean, self.MOMENTUM).flatten(1))
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * math.sqrt(max(update.shape)))
+
+
+class MovingAverage(nn.Module):
+    """Of a network's weights: short at first, and over about SPAN steps later. Torch's own takes a tenth of a step."""
+
+    SPAN = 300
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.module = copy.deepcopy(network)
+        self.register_buffer("n_averaged", torch.tensor(0))
+        self._pairs = list(zip(self.module.state_dict().values(), network.state_dict().values(), strict=True))
+
+    def update(self) -> None:
+        count = int(self.get_buffer("n_averaged").add_(1))
+        share = 1.0 if count == 1 else max(1 / self.SPAN, 9 / (9 + count))
+        for average, latest in self._pairs:
+            if latest.is_floating_point():
+                average.lerp_(latest, share)
 
 
 def make_optimizers(task: nn.Module, recipe: Recipe) -> dict[str, torch.optim.Optimizer]:

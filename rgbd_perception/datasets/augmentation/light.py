@@ -78,8 +78,13 @@ LIGHTS = {
 """To evaluate under."""
 
 
-def random_shooting(rng: np.random.Generator, lamps: bool = True, longest_blur_px: float = 16) -> Shooting:
-    """Mostly daylight through an ordinary camera. Without `lamps`, the light's colour barely changes."""
+def random_shooting(
+    rng: np.random.Generator, lamps: bool = True, longest_blur_px: float = 16, dusk: bool = True
+) -> Shooting:
+    """Mostly daylight through an ordinary camera. Without `lamps`, the light's colour barely changes.
+
+    Leave out `dusk` for a photo that is dark already.
+    """
     logs = rng.normal(0, 0.05, 3)
     if lamps:
         kind = rng.choice(["daylight", "led", "sodium", "any"], p=(0.55, 0.14, 0.14, 0.17))
@@ -89,7 +94,7 @@ def random_shooting(rng: np.random.Generator, lamps: bool = True, longest_blur_p
             logs += np.log(LED_GAINS if kind == "led" else SODIUM_GAINS) * rng.uniform(0.4, 1.35) + rng.normal(
                 0, 0.08, 3
             )
-    dark = rng.uniform() < 0.2
+    dark = dusk and rng.uniform() < 0.2
     logs += rng.uniform(-2.8, -1) if dark else rng.uniform(-0.8, 0.6)
     return Shooting(
         gains=tuple(np.exp(logs)),

@@ -33,6 +33,7 @@ RIPENESS_WEIGHT = 0.15
 """Of a known ripeness, against its maturity label."""
 STEM_WEIGHT = 0.5
 CAST_WEIGHT = 2.0
+DARK_LEVEL = 55
 SMALLEST_STEM_PX = 12
 """On a smaller fruit no calyx can be seen."""
 
@@ -132,7 +133,7 @@ class Detection(Task):
         if rng.uniform() < 0.15:
             draw = distractors.sign if rng.uniform() < 0.7 else distractors.lamp
             crop = distractors.with_patch(rng, crop, draw(rng, int(min(crop.frame.size) * rng.uniform(0.08, 0.3))))
-        shooting = random_shooting(rng, lamps=not source.tinted)
+        shooting = random_shooting(rng, lamps=not source.tinted, dusk=crop.frame.color[::8, ::8].mean() > DARK_LEVEL)
         cast = np.full(3, np.nan) if source.tinted or recolored else shooting.cast
         labels = fruit_labels(crop, source.cuts) | {"cast": torch.from_numpy(cast).float()}
         return color_and_depth(rng, crop, dataset, shooting) | labels
