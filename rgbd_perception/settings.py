@@ -12,6 +12,8 @@ CROPS = ("tomato", "rice")
 COLOR_TOPIC = "camera/color/image_raw"
 DEPTH_TOPIC = "camera/aligned_depth_to_color/image_raw"
 CAMERA_INFO_TOPIC = "camera/color/camera_info"
+COMPRESSED_COLOR, COMPRESSED_DEPTH = "/compressed", "/compressedDepth"
+"""What image_transport appends to an image topic's name."""
 PROCESSED_TOPIC = "perception/processed"
 BODY_FRAME = "camera_link"
 WEIGHTS_SETTINGS = {"hrgan": "hrgan_weights", "convnext_cmffm": "segmenter_weights", "rd_ssd": "detector_weights"}
@@ -159,6 +161,7 @@ class KinectSettings(CameraSettings):
 class SimulatorSettings(CameraSettings):
     scene: Literal["tomato", "rice"] = Field("tomato", description="What source:=sim shows.")
     seed: int = Field(1003, ge=0, description="Which scene of that kind.")
+    pan: bool = Field(True, description="The simulated camera pans. With a fixed_frame it holds still, as its TF says.")
 
 
 class ReplaySettings(TopicSettings, MountSettings):
@@ -171,6 +174,7 @@ class ReplaySettings(TopicSettings, MountSettings):
 class LaunchSettings(PerceptionNodeSettings, KinectSettings, SimulatorSettings, ReplaySettings):
     camera: str = Field("", description="Another maker's camera, by the name of its file in config/cameras.")
     perception: bool = Field(True, description="false starts the camera alone, for perception on another computer.")
+    compressed: bool = Field(False, description="With source:=topics, subscribe to the images' compressed topics.")
     namespace: str = Field("", description="A namespace for the nodes and their topics.")
     params_file: str = Field("", description="A ROS parameter file. Launch arguments win over it.")
     use_sim_time: bool = Field(False, description="Take the time from /clock. A replayed source always does.")

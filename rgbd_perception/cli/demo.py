@@ -21,7 +21,7 @@ def isolate() -> None:
     os.environ.update(ROS_DOMAIN_ID=random.choice(domains), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     if os.environ.get("ROS_DISTRO") == "humble":  # It predates the discovery range.
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES
+    from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
 
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI", *PROFILE_VARIABLES):
         os.environ.pop(name, None)

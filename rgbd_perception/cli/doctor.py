@@ -13,7 +13,8 @@ SHARED_MEMORY_MIB = 48
 
 
 def _ros() -> str:
-    from rgbd_perception.ros.launching.environment import on_wheels, prepare
+    from rgbd_perception.ros.launching.environment import prepare
+    from rgbd_perception.ros.launching.generated_messages import on_wheels
 
     if on_wheels() and os.environ.get("ROS_DISTRO") and "/opt/ros" in os.environ.get("AMENT_PREFIX_PATH", ""):
         raise PerceptionError("ROS from PyPI is mixed with a sourced distribution: delete .venv and run `make setup`")
@@ -28,7 +29,7 @@ def _ros() -> str:
 
 
 def _dds() -> str:
-    from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES
+    from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
 
     free_mib = shutil.disk_usage("/dev/shm").free // 2**20
     if free_mib < SHARED_MEMORY_MIB:

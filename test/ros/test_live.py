@@ -20,7 +20,8 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import installed
-from rgbd_perception.ros.launching.environment import PROFILE_VARIABLES, prepare
+from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
+from rgbd_perception.ros.launching.environment import prepare
 from rgbd_perception.ros.nodes.camera import TOPICS
 
 ROOT = Path(__file__).parents[2]

@@ -55,6 +55,8 @@ def read_settings(arguments: Mapping[str, str]) -> LaunchSettings:
         values = _read_parameters(_camera_file(settings.camera), values["namespace"]) | values
     if settings.fixed_frame and settings.mount_frame and not settings.reach_frame:
         values["reach_frame"] = settings.mount_frame  # The arm travels with its base, away from the fixed origin.
+    if settings.fixed_frame:
+        values.setdefault("pan", False)  # TF knows nothing of the simulator's pan, so its fruit would seem to move.
     return validated(LaunchSettings, values, f"the file of camera:={settings.camera}")
 
 

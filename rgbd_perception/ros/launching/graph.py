@@ -6,7 +6,7 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,18 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.processes import FINISHED, REFUSED
 from rgbd_perception.resources import resource, weights_path
 from rgbd_perception.ros.launching.arguments import NODES, read_settings
-from rgbd_perception.settings import BODY_FRAME, WEIGHTS_SETTINGS, LaunchSettings, ReplaySettings, TopicSettings
+from rgbd_perception.ros.launching.dds import choose_profile, profile_variable
+from rgbd_perception.settings import (
+    BODY_FRAME,
+    COLOR_TOPIC,
+    COMPRESSED_COLOR,
+    COMPRESSED_DEPTH,
+    DEPTH_TOPIC,
+    WEIGHTS_SETTINGS,
+    LaunchSettings,
+    ReplaySettings,
+    TopicSettings,
+)
 from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.kinect.device import import_driver
 from rgbd_perception.sources.recordings import open_recording
@@ -23,7 +34,8 @@ PACKAGE = "rgbd_perception"
 RESTART_DELAY_S = 1.0
 SOURCE_NODES = {"kinect": "kinect", "sim": "sim", "topics": "mount"}
 """The node that each source starts. Any other source is a path, and starts `replay`."""
-ONE_SOURCES_SETTINGS = {"resolution", "serial", "calibration", "scene", "seed", "loop", "rate", "lockstep"}
+ONE_SOURCES_SETTINGS = {"resolution", "serial", "calibration", "scene", "seed", "pan", "loop", "rate", "lockstep"}
+ONE_SOURCES_SETTINGS |= {"compressed", *TopicSettings.model_fields}
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class Process:
     package: str
     executable: str
     arguments: list[str]
+    additional_env: dict[str, str] = field(default_factory=dict)
 
 
 def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
@@ -50,9 +63,13 @@ def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
         values = _values(settings, "perception") | ({"camera_frame": body_frame} if settings.mount_frame else {})
         if camera != "mount":  # Our own camera nodes publish under the default names, whatever a bag calls its topics.
             values = {name: value for name, value in values.items() if name not in TopicSettings.model_fields}
+        elif settings.compressed:
+            values["color_topic"] = _compressed(settings.color_topic or COLOR_TOPIC, COMPRESSED_COLOR)
+            values["depth_topic"] = _compressed(settings.depth_topic or DEPTH_TOPIC, COMPRESSED_DEPTH)
         graph.append(Process(PACKAGE, "perception_node", common + _parameters(values)))
     if camera != "mount" or settings.mount_frame:
-        graph.append(Process(PACKAGE, f"{camera}_node", common + _parameters(_values(settings, camera))))
+        profile = {} if settings.perception else {profile_variable(): str(choose_profile(for_network=True))}
+        graph.append(Process(PACKAGE, f"{camera}_node", common + _parameters(_values(settings, camera)), profile))
     if not graph:
         raise PerceptionError("perception:=false with source:=topics leaves nothing to start")
     if settings.rviz:
@@ -60,6 +77,10 @@ def describe_graph(arguments: Mapping[str, str]) -> list[Process]:
         view += ["-f", settings.fixed_frame or settings.target_frame or body_frame]
         graph.append(Process("rviz2", "rviz2", view + common))
     return graph
+
+
+def _compressed(topic: str, suffix: str) -> str:
+    return topic.removesuffix(suffix) + suffix
 
 
 def _values(settings: LaunchSettings, node: str) -> dict[str, Any]:
@@ -74,8 +95,10 @@ def _parameters(values: Mapping[str, Any]) -> list[str]:
 
 def _refuse_ignored(arguments: Mapping[str, str], settings: LaunchSettings, camera: str) -> None:
     """A file may hold the settings of several sources. An argument for another source is a mistake."""
-    used = set(NODES[camera].model_fields) | (set(TopicSettings.model_fields) if camera == "mount" else set())
-    for name in sorted(set(arguments) & (ONE_SOURCES_SETTINGS | set(TopicSettings.model_fields)) - used):
+    used = set(NODES[camera].model_fields) | (
+        {*TopicSettings.model_fields, "compressed"} if camera == "mount" else set()
+    )
+    for name in sorted(set(arguments) & (ONE_SOURCES_SETTINGS - used)):
         if getattr(settings, name) != LaunchSettings.model_fields[name].default:
             raise PerceptionError(f"{name} does nothing with source:={settings.source}: leave it out, or change source")
     if "mount_pose" in settings.model_fields_set and not settings.mount_frame:
@@ -101,10 +124,10 @@ def main() -> None:
     if len(sys.argv) == 1:
         arguments = {
             name: {
-                "default_value": "" if field.default is None else str(field.default),
-                "description": field.description,
+                "default_value": "" if about.default is None else str(about.default),
+                "description": about.description,
             }
-            for name, field in LaunchSettings.model_fields.items()
+            for name, about in LaunchSettings.model_fields.items()
         }
         print(
             json.dumps({"arguments": arguments, "final_codes": [FINISHED, REFUSED], "restart_delay_s": RESTART_DELAY_S})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def _start(process: Process) -> subprocess.Popen[bytes]:
     # Even if this process is killed outright, no node is left to publish targets.
     return subprocess.Popen(
         [*ours, process.executable, *process.arguments],
+        env=os.environ | process.additional_env,
         preexec_fn=lambda: end_with_parent(signal.SIGTERM),  # noqa: PLW1509
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.messages.transforms import RecordedTransforms, to_matrix
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.nodes.camera import CameraNode
-from rgbd_perception.settings import PROCESSED_TOPIC, ReplaySettings
+from rgbd_perception.settings import COMPRESSED_COLOR, COMPRESSED_DEPTH, PROCESSED_TOPIC, ReplaySettings
 from rgbd_perception.sources.bag.source import BagSource
 from rgbd_perception.sources.recordings import open_recording
 
@@ -50,12 +51,13 @@ class ReplayNode(CameraNode[ReplaySettings]):
             (p.node_namespace, p.node_name)
             for p in self.get_publishers_info_by_topic(self.resolve_topic_name(PROCESSED_TOPIC))
         }
-        return all(
-            any(
-                (s.node_namespace, s.node_name) in ours for s in self.get_subscriptions_info_by_topic(output.topic_name)
-            )
-            for output in self.outputs.values()
-        )
+
+        def listens_to(topic: str) -> bool:
+            names = (self.resolve_topic_name(topic + suffix) for suffix in ("", COMPRESSED_COLOR, COMPRESSED_DEPTH))
+            listeners = (s for name in names for s in self.get_subscriptions_info_by_topic(name))
+            return any((s.node_namespace, s.node_name) in ours for s in listeners)
+
+        return all(map(listens_to, self.outputs))
 
     def work(self) -> None:
         self.get_logger().info(f"{self.settings.source} will play when the perception node is ready")
@@ -76,7 +78,9 @@ class ReplayNode(CameraNode[ReplaySettings]):
         due, last_ns = time.monotonic(), None
         for number, frame in enumerate(recording, 1):
             stamp = number * SCENE_PERIOD_NS if frame.stamp_ns is None else frame.stamp_ns
-            messages = convert.camera_topics(frame)
+            self.fault = frame.fault and f"no 3D results: {frame.fault}"
+            # A refused frame's depth is left out: sent on in clean messages, it would be trusted.
+            messages = convert.camera_topics(replace(frame, depth_m=None) if frame.fault else frame)
             if self.settings.lockstep:
                 self._await_result()
             gap_s = 0 if last_ns is None else (stamp - last_ns) / 1e9 / self.settings.rate

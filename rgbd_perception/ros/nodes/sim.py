@@ -17,10 +17,12 @@ class SimNode(OwnCameraNode[SimulatorSettings]):
         self.warn_of_made_up_input("the camera is simulated")
 
     def work(self) -> None:
-        sweep = [
-            convert.camera_topics(frame)
-            for frame in panning_views(self.settings.scene, self.settings.seed, self.settings.size)
-        ]
+        scene = self.settings.scene, self.settings.seed, self.settings.size
+        if self.settings.pan:
+            sweep = [convert.camera_topics(frame) for frame in panning_views(*scene)]
+        else:
+            _, straight_ahead, _ = panning_views(*scene, count=3)
+            sweep = [convert.camera_topics(straight_ahead)]
         for messages in itertools.cycle(sweep + sweep[-2:0:-1]):
             if self.stopping.wait(-time.monotonic() % (1 / FRAME_RATE)):
                 return
