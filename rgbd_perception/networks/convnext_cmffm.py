@@ -33,11 +33,25 @@ class SegmenterConfig(NetworkConfig):
     """How much narrower than its input the hidden layer of a CMFFM's gates is."""
     decoder_width: int
     foldable: bool
-    """BatchNorm and ReLU in place of LayerNorm and GELU: an engine folds those into eight-bit convolutions."""
+    """BatchNorm and ReLU in place of LayerNorm and GELU: an engine folds those into INT8 convolutions."""
     output_stride: Literal[1, 2, 4]
     fusion: Literal["cmffm", "sum"] = "cmffm"
     """`sum` is the baseline that the CMFFM is compared with."""
     classes: tuple[str, ...] = RICE_CLASSES
+    canopy_relief: bool = False
+    """Whether the depth branch also gets each pixel's height over its wider surroundings."""
+
+
+CANOPY_WINDOW_PX, CANOPY_RELIEF_M = 16, 0.2
+"""In the depth branch's pixels, about a hill of rice across; and the depth of the layer that the grain hangs in."""
+
+
+def canopy_relief(depth_m: Tensor) -> Tensor:
+    """Depth less its mean over about one plant; 0 in a hole. Grain is on top, and stubble has little relief at all."""
+    valid = (depth_m > 0).to(depth_m.dtype)
+    depth_m = depth_m.clamp(max=8.0)
+    sums = upsample(F.avg_pool2d(torch.cat([depth_m, valid], 1), CANOPY_WINDOW_PX, ceil_mode=True), depth_m)
+    return valid * torch.tanh((depth_m - sums[:, :1] / sums[:, 1:].clamp(min=1e-3)) / CANOPY_RELIEF_M)
 
 
 def _pointwise_mlp(in_channels: int, hidden: int, out_channels: int) -> nn.Sequential:
@@ -107,7 +121,7 @@ class ConvNeXtCMFFM(Network):
             )
         depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths, **self._layers)
         patch = 4 // config.depth_stride
-        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS, widths[0], patch, patch)
+        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, widths[0], patch, patch)
         for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
             stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
         # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
@@ -159,7 +173,10 @@ class ConvNeXtCMFFM(Network):
 
     def cell_logits(self, color: Tensor, depth_m: Tensor) -> Tensor:
         """At a quarter of the input's resolution, with each cell's pixels along the channels."""
-        depth = self.depth_stem(encode_depth(depth_m))
+        depth = encode_depth(depth_m)
+        if self.config.canopy_relief:
+            depth = torch.cat([depth, canopy_relief(depth_m)], 1)
+        depth = self.depth_stem(depth)
         color = patches = self.color_stem(self.normalize(color))
         skips = []
         for color_stage, depth_stage, fusion, norm in zip(
