@@ -99,7 +99,10 @@ def _leans(rng: np.random.Generator, roots: np.ndarray, travel_m: float) -> np.n
         centre, radii_m = rng.uniform((0.5, -1, 0), (travel_m + 2.5, 1, 0)), rng.uniform(0.8, 1.8, 3)
         # A tiller falls only where those that it would fall on have fallen too.
         outside = np.maximum(
-            *(np.linalg.norm((roots + step * headings(np.array(wind), 0) - centre) / radii_m, axis=1) for step in (0, 0.6))
+            *(
+                np.linalg.norm((roots + step * headings(np.array(wind), 0) - centre) / radii_m, axis=1)
+                for step in (0, 0.6)
+            )
         )
         lodging = np.maximum(lodging, np.clip((1 - outside) * radii_m.mean() / 0.25, 0, 1))
     upright = headings(rng.uniform(0, 2 * np.pi, count), rng.uniform(1.38, 1.56, count))
@@ -130,7 +133,9 @@ def _aftermath(rng: np.random.Generator, roots: np.ndarray, windrow_y_m: float, 
     count = int(np.ptp(roots[:, 0]) * rng.uniform(300, 2000)) + 1
     across = rng.normal(0, 0.13, count)
     heights_m = rng.uniform(0.05, 0.25, count) * np.exp(-((across / 0.25) ** 2))
-    windrow = np.column_stack([rng.choice(roots[:, 0], count) + rng.normal(0, 0.1, count), windrow_y_m + across, heights_m])
+    windrow = np.column_stack(
+        [rng.choice(roots[:, 0], count) + rng.normal(0, 0.1, count), windrow_y_m + across, heights_m]
+    )
     surfaces = [
         rice_plants.stubble(rng, roots, ripeness),
         rice_plants.loose_straw(rng, strewn, ripeness, rng.uniform(0.001, 0.003)),
@@ -147,13 +152,15 @@ def _light(rng: np.random.Generator, weather: str) -> Light:
     light = replace(light, towards_sun=towards_sun, ambient=light.ambient * rng.uniform(1.1, 1.7))
     if weather == "low sun":
         low = unit(towards_sun * (1, 1, 0) + UP * rng.uniform(0.1, 0.35))
-        return replace(light, towards_sun=low, sun=rng.uniform(0.9, 1.6) * np.array([1, 0.78, 0.5]), ambient=0.6 * light.ambient)
+        return replace(
+            light, towards_sun=low, sun=rng.uniform(0.9, 1.6) * np.array([1, 0.78, 0.5]), ambient=0.6 * light.ambient
+        )
     if weather == "dusk":
         glow = np.exp(rng.uniform(np.log(0.006), np.log(0.04))) * np.array([rng.uniform(0.7, 1.1), 0.9, 1.2])
         return replace(light, sun=0 * light.sun, ambient=glow, sky=4 * glow)
     if weather == "dust":
         haze = rng.uniform(0.35, 0.7) * np.array([1, 0.85, rng.uniform(0.55, 0.75)])
-        return replace(light, sun=0.4 * light.sun, haze=haze, visibility_m=rng.uniform(0.6, 1.6))
+        return replace(light, sun=0.4 * light.sun, haze=haze, visibility_m=rng.uniform(0.7, 1.8))
     return light
 
 
