@@ -83,7 +83,8 @@ class _Collage:
         for row, window in enumerate(self._sample.windows):
             skin, shown = self._before[window] == row + 1, self._owners[window] == row + 1
             if hidden := (skin & ~shown).sum() / max(skin.sum(), 1):
-                if hidden > SURELY_CLEAR and occluded[row] != 1:
+                # An unknown flag stays so: data that only ever said "occluded" would teach that all its fruit are.
+                if hidden > SURELY_CLEAR and occluded[row] == 0:
                     occluded[row] = 1 if hidden > SURELY_HIDDEN else np.nan
                 ignored[row] |= hidden > TOO_HIDDEN - 0.1
                 if not ignored[row]:
