@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveFloat
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 
 from rgbd_perception.networks.outputs import MATURITY_CUTS
 
@@ -42,6 +42,8 @@ class DataSource(BaseModel):
     """Give the photos plausible depth, so that having depth does not tell real from simulated."""
     from_above: bool = False
     """The photos look straight down, so they may be trained any way up."""
+    ripened: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of a segmenter's crops that are recoloured to the gold of ripe straw."""
     maturity_by_hue: bool = False
     """Also teach each fruit's ripeness from the hue of its skin, lined up with this data's labels."""
     cuts: Annotated[tuple[float, float], AfterValidator(_rising)] = MATURITY_CUTS

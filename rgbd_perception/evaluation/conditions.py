@@ -11,6 +11,7 @@ import numpy as np
 
 from rgbd_perception.datasets.augmentation import compositing
 from rgbd_perception.datasets.augmentation.augment import with_holes
+from rgbd_perception.datasets.augmentation.light import LIGHTS
 from rgbd_perception.datasets.augmentation.occluders import with_foliage
 from rgbd_perception.datasets.samples import Sample, mosaic
 
@@ -23,6 +24,8 @@ class Conditions:
     add: Literal["depth", "foliage", "glare"] | None = None
     tiled: bool = False
     missing_depth: float = 0.0
+    light: str | None = None
+    """One of `light.LIGHTS`."""
 
     def apply(self, samples: Iterator[Sample]) -> Iterator[Sample]:
         changed = (self._changed(np.random.default_rng([77, index]), sample) for index, sample in enumerate(samples))
@@ -40,6 +43,10 @@ class Conditions:
             assert sample.fruit is not None
             sample = replace(
                 sample, fruit=replace(sample.fruit, occluded=np.where(whole, sample.fruit.occluded, np.nan))
+            )
+        if self.light:
+            sample = replace(
+                sample, frame=replace(sample.frame, color=LIGHTS[self.light].apply(rng, sample.frame.color))
             )
         if self.missing_depth and (depth_m := sample.frame.depth_m) is not None:
             sample = replace(sample, frame=replace(sample.frame, depth_m=with_holes(rng, depth_m, self.missing_depth)))
