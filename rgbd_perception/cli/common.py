@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,6 +16,7 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import LaunchSettings
 
 T = TypeVar("T")
+Command = Callable[..., None]
 DEFAULTS = LaunchSettings()
 LARGEST_SIDE = 4096
 
@@ -22,6 +24,24 @@ LARGEST_SIDE = 4096
 def option(setting: str, *names: str) -> Any:
     """A command option with a setting's description."""
     return typer.Option(*names, help=LaunchSettings.model_fields[setting].description)
+
+
+def with_options(*settings: str) -> Callable[[Command], Command]:
+    """Gives a command an option for each of these settings, with its default. They arrive in its `**options`."""
+
+    def as_parameter(name: str) -> inspect.Parameter:
+        default = getattr(DEFAULTS, name)
+        # Choices stay plain text here, so that the settings' own check gives the message for a wrong one.
+        kind: Any = LaunchSettings.model_fields[name].annotation if default is None else type(default)
+        annotation = Annotated[kind, option(name)]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+    def extend(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
+        command.__signature__ = inspect.Signature([*own, *map(as_parameter, settings)])  # type: ignore[attr-defined]
+        return command
+
+    return extend
 
 
 Crops = Annotated[str, option("crops")]

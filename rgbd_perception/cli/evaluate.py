@@ -1,15 +1,16 @@
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from rgbd_perception.cli.common import DEFAULTS, Engine, HighlightRemoval, option, progress, require_unused
+from rgbd_perception.cli.common import progress, require_unused, with_options
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 from rgbd_perception.yaml_files import validated
 
 
+@with_options("min_score", "engine", "highlight_removal", "detail")
 def evaluate(
     what: Annotated[
         Literal["rd_ssd", "convnext_cmffm", "hrgan", "targets"],
@@ -31,20 +32,19 @@ def evaluate(
     ] = None,
     tiled: Annotated[bool, typer.Option("--tiled", help="Shrink the photos, eight to a 960x540 frame.")] = False,
     missing_depth: Annotated[float, typer.Option(min=0, max=1, help="The share of depth to take away.")] = 0,
-    min_score: Annotated[float, option("min_score")] = DEFAULTS.min_score,
-    engine: Engine = DEFAULTS.engine,
-    highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
+    stems: Annotated[Path | None, typer.Option(help="A CSV file of stem directions, to score the stems.")] = None,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder for scores.json and plots.")] = None,
+    **options: Any,
 ) -> None:
     """Score a network on labelled data, as `run` would run it."""
-    values = {"engine": engine, "highlight_removal": highlight_removal, "min_score": min_score}
-    if weights:
-        values[WEIGHTS_SETTINGS.get(what, "detector_weights")] = weights
-    settings = validated(PipelineSettings, values, "options")
+    # For targets the frames decide which network runs, and that one refuses a checkpoint of the other.
+    for network in [what] if what in WEIGHTS_SETTINGS else ["rd_ssd", "convnext_cmffm"]:
+        options[WEIGHTS_SETTINGS[network]] = weights
+    settings = validated(PipelineSettings, options, "options")
     if malformed := [text for text in classes or () if "=" not in text]:
         raise PerceptionError(f"--class {malformed[0]} must be like other=background,straw")
-    if (add or tiled) and what != "rd_ssd":
-        raise PerceptionError("--add and --tiled are for rd_ssd")
+    if (add or tiled or stems) and what != "rd_ssd":
+        raise PerceptionError("--add, --tiled and --stems are for rd_ssd")
     if missing_depth and what == "targets":
         raise PerceptionError("--missing-depth is for a network, not for targets")
     if out:
@@ -55,7 +55,7 @@ def evaluate(
     from rgbd_perception.evaluation.plots import save_plots
 
     meanings = {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in classes or ())}
-    source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth)
+    source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth, stems=stems)
     job = Evaluation(
         source,
         settings,

@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
+import base64
 import html
 from collections.abc import Sequence
 
 import numpy as np
 
-from rgbd_perception.overlay import MATURITY_COLORS
-from rgbd_perception.report.census import Census, Fruit
-from rgbd_perception.results import MATURITIES
+from rgbd_perception.image_files import encode_image
+from rgbd_perception.report.census import Census, grams, maturities
+from rgbd_perception.report.drawings import canopy_charts, dot, row_map, size_histogram
+from rgbd_perception.report.ripeness_strip import RipenessStrip
+from rgbd_perception.results import MATURITIES, FruitMap
 
 STYLE = """body{font:16px/1.5 system-ui,sans-serif;max-width:60em;margin:2em auto;padding:0 1em;color:#222}
 h2{margin:1.5em 0 .3em}table{border-collapse:collapse}p{margin:.3em 0}.wide{overflow-x:auto}
 td,th{padding:.25em 1.5em .25em 0;text-align:left;border-bottom:1px solid #ddd;overflow-wrap:anywhere}
-svg{font-size:13px}circle,rect{stroke:#222;stroke-width:.7}line{stroke:#ddd}"""
-FILLS = [f'fill="rgb{color}"' for color in MATURITY_COLORS]
-PX_PER_M = 300
-BIN_MM = 5
+svg{font-size:13px}circle,rect{stroke:#222;stroke-width:.7}line{stroke:#ddd}
+figure{display:inline-block;margin:.3em .3em .3em 0;text-align:center;line-height:1.2}figure img{display:block}"""
 
 
 def to_page(census: Census, source: str, z_is_up: bool) -> str:
-    fruit = census.fruit
-    rows = []
-    for index, name in enumerate(MATURITIES):
-        sizes = np.array([each.diameter_m for each in fruit if each.maturity == index])
-        known = sizes[np.isfinite(sizes)]
-        dot = f'<svg width="16" height="12"><circle cx="6" cy="6" r="5" {FILLS[index]}/></svg>'
-        rows.append((dot + name, str(len(sizes)), f"{1000 * np.median(known):.0f} mm" if len(known) else "unknown"))
+    """`z_is_up` says that the fruit's positions are in a robot's frame, and not in an optical one."""
+    fruit = census.hanging
+    sized = np.isfinite(fruit.diameters_m)
     sections = {
-        "Tomatoes": _table(("Maturity", "Fruit", "Median diameter"), rows if fruit else []),
-        "Sizes": _histogram([each for each in fruit if np.isfinite(each.diameter_m)]),
-        "Map of the row": _map([each for each in fruit if each.place_m is not None], z_is_up),
+        "Warnings": "".join(f"<p>{html.escape(fault[0].upper() + fault[1:])}</p>" for fault in census.faults),
+        "Tomatoes": _totals(fruit),
+        "Ripeness": _strip(census.strip, fruit),
+        **_along_the_row(fruit, z_is_up),
+        "Sizes": size_histogram(fruit.diameters_m[sized], maturities(fruit)[sized]) if sized.any() else "",
+        "Why fruit were not offered": _table(
+            ("Reason", "Sightings"), [(html.escape(why), str(count)) for why, count in census.reasons.most_common()]
+        ),
+        "Rice along the pass": canopy_charts(census.canopy),
         "Rice cover": _table(("Class", "Share of the image"), [(k, f"{v:.1%}") for k, v in census.cover.items()]),
         "Slowest frames": _table(("Frame", "Time"), [(html.escape(n), f"{ms:.0f} ms") for ms, n in census.slowest]),
     }
@@ -43,50 +46,68 @@ def to_page(census: Census, source: str, z_is_up: bool) -> str:
     )
 
 
-def _table(heads: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = ["".join(f"<th>{head}" for head in heads), *("".join(f"<td>{cell}" for cell in row) for row in rows)]
     return f"<table>{''.join(f'<tr>{line}' for line in lines)}</table>" if rows else ""
 
 
-def _drawing(width: float, height: float, shapes: list[str], caption: str) -> str:
-    size = f'width="{width:.0f}" height="{height:.0f}"'
-    return (
-        f'<p>{caption}</p><div class="wide"><svg role="img" aria-label="{caption}" {size}>{"".join(shapes)}</svg></div>'
-    )
+def _kilograms(weights_g: np.ndarray) -> str:
+    """A fruit without a size is taken to weigh as much as the others do on average."""
+    known = weights_g[np.isfinite(weights_g)]
+    if not len(known):
+        return "unknown" if len(weights_g) else "0 kg"
+    return f"{len(weights_g) * known.mean() / 1000:.2f} kg"
 
 
-def _histogram(fruit: list[Fruit]) -> str:
-    if not fruit:
-        return ""
-    bins = np.array([int(1000 * each.diameter_m // BIN_MM) for each in fruit])
-    counts = np.zeros((bins.max() - bins.min() + 1, len(MATURITIES)), int)
-    np.add.at(counts, (bins - bins.min(), [each.maturity for each in fruit]), 1)
-    shapes, scale = [], 130 / counts.sum(axis=1).max()
-    for column, stack in enumerate(counts):
-        x, tops = 15 + 40 * column, 150 - stack.cumsum() * scale
-        for fill, top, count in zip(FILLS, tops, stack, strict=True):
-            shapes += [f'<rect x="{x}" y="{top:.1f}" width="38" height="{count * scale:.1f}" {fill}/>'] * bool(count)
-        shapes.append(f'<text x="{x + 19}" y="{tops[-1] - 4:.0f}" text-anchor="middle">{stack.sum() or ""}</text>')
-        shapes.append(f'<text x="{x}" y="167" text-anchor="middle">{BIN_MM * (bins.min() + column)}</text>')
-    return _drawing(40 * len(counts) + 30, 172, shapes, "Fruit by diameter in millimetres.")
+def _totals(fruit: FruitMap) -> str:
+    rows = []
+    for index, name in enumerate(MATURITIES):
+        chosen = maturities(fruit) == index
+        sizes_m = fruit.diameters_m[chosen & np.isfinite(fruit.diameters_m)]
+        median = f"{1000 * np.median(sizes_m):.0f} mm" if len(sizes_m) else "unknown"
+        rows.append((dot(index) + name, str(chosen.sum()), median, _kilograms(grams(fruit)[chosen])))
+    return _table(("Maturity", "Fruit", "Median diameter", "Estimated weight"), rows if fruit else [])
 
 
-def _map(fruit: list[Fruit], z_is_up: bool) -> str:
-    if not fruit:
-        return ""
-    x, y, z = np.array([each.place_m for each in fruit]).T
-    along, down = (max(x, y, key=np.ptp), -z) if z_is_up else (x, y)
-    left, top = (PX_PER_M * (values - values.min()) + 25 for values in (along, down))
-    bottom, shapes = top.max() + 25, []
-    for mark in np.arange(0, np.ptp(along), 0.5):
-        place = 25 + PX_PER_M * mark
-        shapes.append(f'<line x1="{place:.0f}" x2="{place:.0f}" y1="0" y2="{bottom:.0f}"/>')
-        shapes.append(f'<text x="{place:.0f}" y="{bottom + 14:.0f}" text-anchor="middle">{mark:g} m</text>')
-    for each, cx, cy in zip(fruit, left, top, strict=True):
-        shapes.append(
-            f'<circle cx="{cx:.0f}" cy="{cy:.0f}" r="{PX_PER_M * each.diameter_m / 2:.1f}" {FILLS[each.maturity]}>'
-            f"<title>{MATURITIES[each.maturity]}, {1000 * each.diameter_m:.0f} mm</title></circle>"
+def _strip(strip: RipenessStrip, fruit: FruitMap) -> str:
+    figures = []
+    for example in strip.examples:
+        jpeg = base64.b64encode(encode_image(example.picture, ".jpg")).decode()
+        dial = np.floor(100 * example.ripeness) / 100  # Rounded down, so that this fruit passes its own value.
+        as_ripe = np.sum(fruit.ripeness >= dial)
+        figures.append(
+            f'<figure><img alt="A fruit of ripeness {dial:.2f}" src="data:image/jpeg;base64,{jpeg}">'
+            f"<figcaption><b>{dial:.2f}</b><br><small>{as_ripe} fruit</small></figcaption></figure>"
         )
-    return _drawing(
-        left.max() + 25, bottom + 20, shapes, "The fruit that had a steady position, from the side and to scale."
+    advice = (
+        "<p>Find the greenest fruit that you would pick, and set <code>min_ripeness</code> to its value. "
+        "Under each value is the number of hanging fruit that are at least that ripe.</p>"
     )
+    return advice + "".join(figures) if figures else ""
+
+
+def side_view(positions_m: np.ndarray, z_is_up: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each fruit's distance along the row from the first one, and its height. The row may run at any heading."""
+    x, y, z = positions_m.T
+    level, heights_m = (np.column_stack([x, y]), z) if z_is_up else (np.column_stack([x, z]), -y)
+    direction = np.linalg.svd(level - level.mean(axis=0), full_matrices=False)[2][0]
+    along_m = level @ direction * np.sign(direction[np.abs(direction).argmax()])
+    return along_m - along_m.min(), heights_m
+
+
+def _along_the_row(fruit: FruitMap, z_is_up: bool) -> dict[str, str]:
+    placed = np.isfinite(fruit.positions_m).all(axis=1)
+    if not placed.any():
+        return {}
+    along_m, heights_m = side_view(fruit.positions_m[placed], z_is_up)
+    metres, ripe, weights_g = along_m.astype(int), maturities(fruit)[placed], grams(fruit)[placed]
+    rows = []
+    for metre in np.unique(metres):
+        groups = [weights_g[(metres == metre) & (ripe == index)] for index in range(len(MATURITIES))]
+        cells = [f"{len(group)} fruit, {_kilograms(group)}" for group in (*groups, np.concatenate(groups))]
+        rows.append((f"{metre} to {metre + 1} m", *cells))
+    heads = ("From the first fruit", *(dot(index) + name for index, name in enumerate(MATURITIES)), "All")
+    return {
+        "Each metre of row": _table(heads, rows),
+        "Map of the row": row_map(along_m, heights_m, fruit.diameters_m[placed], ripe),
+    }

@@ -41,6 +41,11 @@ def test_run_writes_the_documented_files(folder, tmp_path):
         "occluded",
         "position_m",
         "diameter_m",
+        "ripeness",
+        "stem",
+        "offered",
+        "why_not",
+        "approach",
     ]
     assert lines[0]["tomatoes"][0]["id"] in [tomato["id"] for tomato in lines[4]["tomatoes"]]
     assert read_labels(tmp_path / "a/masks/000004.png").shape == (540, 960)
