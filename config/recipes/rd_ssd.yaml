@@ -74,3 +74,8 @@ data:
     share: 1
     zoom: [0.3, 1.0]
     empty: true
+validation:
+  - {path: tomato-laboro/val.json, zoom: [0.3, 1.1]}
+  - path: tomato-tomatod/data.yaml
+    split: val
+    classes: {unripe: [immature], semi-ripe: [semi_mature], fully-ripe: [mature]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,8 +37,20 @@ def save_checkpoint(path: Path, network: nn.Module, card: Card) -> None:
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
         for name, tensor in network.state_dict().items()
     }
+    write_whole(path, save(tensors, {METADATA_KEY: card.model_dump_json()}))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """What was there stays until all of this is on the disk, which may be full or lose power."""
     partial = path.with_suffix(".partial")
-    partial.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise PerceptionError(f"{path} cannot be written ({error.strerror}); any earlier save is intact") from None
     partial.replace(path)
 
 

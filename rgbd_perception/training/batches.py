@@ -20,7 +20,6 @@ from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.cards import NetworkConfig
-from rgbd_perception.results import RICE_CLASSES
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.tasks import TASKS
 from rgbd_perception.training.tasks.task import Batch
@@ -35,11 +34,10 @@ INTRUDER_SHARE = 0.2
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
-    def __init__(self, recipe: Recipe, config: NetworkConfig) -> None:
+    def __init__(self, recipe: Recipe, config: NetworkConfig, datasets: list[Dataset]) -> None:
         self._recipe, self._config, self._task = recipe, config, TASKS[recipe.network]
-        classes = getattr(config, "classes", RICE_CLASSES)
-        self.datasets = [Dataset(source, self._task.needs, classes) for source in recipe.data]
-        shares = np.array([source.share for source in recipe.data])
+        self.datasets = datasets
+        shares = np.array([dataset.source.share for dataset in datasets])
         self._shares = shares / shares.sum()
         self._kept: dict[tuple[Dataset, int], tuple[Sample, float]] = {}
         self._hard: dict[Dataset, list[int]] = {dataset: [] for dataset in self.datasets}
@@ -64,7 +62,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
                 if dataset in self._hues:
                     self._hues[dataset].see(sample)
                 marked = marked or not np.isin(np.asarray(sample.labels), (0, UNLABELLED)).all()
-            if not marked and not faults:
+            if not marked and not faults and dataset.source in self._recipe.data:
                 faults.append(f"the masks of {dataset.source.path} mark nothing: 0 is background, and 255 unlabelled")
         if faults:
             more = [f"and {len(faults) - LISTED_FAULTS} more"] * (len(faults) > LISTED_FAULTS)

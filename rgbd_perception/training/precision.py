@@ -1,4 +1,4 @@
-"""Precision in training: bfloat16 where it is faster, and the ranges that eight-bit inference needs afterwards."""
+"""Precision in training: bfloat16 where it is faster, and the ranges that INT8 inference needs afterwards."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rgbd_perception.networks.cards import Int8Ranges
 from rgbd_perception.training.tasks.task import Batch, Task
 
 TOLERATED_LOSS = 1.02
-"""A network whose loss grows by more than this factor in eight bits is left to run in floating point."""
+"""A network whose loss grows by more than this factor in INT8 is left to run in floating point."""
 
 
 def has_bfloat16(device: str) -> bool:
@@ -33,12 +33,8 @@ def mixed_precision(network: nn.Module, device: str) -> Callable[..., Any]:
 
 @torch.no_grad()
 def int8_ranges(task: Task, network: nn.Module, batches: Sequence[Batch]) -> Int8Ranges:
-    """Measured on training batches. Empty if eight bits would cost accuracy."""
-
-    def loss(model: nn.Module) -> float:
-        task.predict = model.eval().__call__  # type: ignore[method-assign]
-        return sum(term.item() for batch in batches for term in task(batch).values())
+    """Measured on training batches. Empty if INT8 would cost accuracy."""
 
     with int8.measuring(network) as ranges:
-        exact = loss(network)
-    return ranges if loss(int8.rounded(network, ranges)) <= TOLERATED_LOSS * exact else {}
+        exact = task.mean_loss(network, batches)
+    return ranges if task.mean_loss(int8.rounded(network, ranges), batches) <= TOLERATED_LOSS * exact else {}

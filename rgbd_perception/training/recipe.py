@@ -33,4 +33,8 @@ class Recipe(BaseModel):
     """Of HRGAN's VGG16 loss. At 0, VGG16 is not downloaded."""
     seed: int = Field(0, ge=0)
     terms: str = ""
+    remember: bool = True
+    """When fine-tuning, keep what the data does not teach. See `remembering`."""
     data: list[DataSource] = Field(min_length=1)
+    validation: list[DataSource] = []
+    """Without any, some of the data's photos are set aside."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +65,12 @@ OUTPUT_LOSSES: dict[str, Callable[[Tensor, Labels], Tensor]] = {
     "stem": _stem_loss,
 }
 """For each of `outputs.OUTPUTS`, summed over the priors."""
+AS_LABELS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
+    "ripeness": ("ripeness", to_ripeness),
+    "occluded": ("occluded", torch.sigmoid),
+    "stem": ("stems", torch.clone),
+}
+"""How a teacher's output becomes a label."""
 FRUIT_LABELS = ("boxes_xyxy", "maturities", "bounds", "ripeness", "occluded", "stems")
 
 
@@ -85,7 +91,19 @@ def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> dict[str, Tensor]:
     return {key: torch.from_numpy(value).float() for key, value in numbers.items()} | flags
 
 
-def detection_losses(network: RDSSD, raw: RawPredictions, batch: Batch) -> dict[str, Tensor]:
+def _with_teachers_word(labels: Labels, taught: Tensor, outputs: Sequence[str]) -> dict[str, Tensor]:
+    said = {}
+    for name, channels in channel_slices(outputs).items():
+        if name in AS_LABELS:
+            key, convert = AS_LABELS[name]
+            said[key] = torch.where(labels[key].isnan(), convert(taught[:, channels]).squeeze(1), labels[key])
+    return said
+
+
+def detection_losses(
+    network: RDSSD, raw: RawPredictions, batch: Batch, taught: Tensor | None = None
+) -> dict[str, Tensor]:
+    """`taught` holds a teacher's predictions, which stand in for the labels that a fruit lacks."""
     config, predictions = network.config, raw.priors.float()
     height, width = batch[0]["color"].shape[1:]
     priors = network.priors(width, height).to(predictions.device)
@@ -101,6 +119,8 @@ def detection_losses(network: RDSSD, raw: RawPredictions, batch: Batch) -> dict[
     images, matched = positive.nonzero(as_tuple=True)
     firsts = images.new_tensor([0, *(len(item["ignored"]) for item in batch)]).cumsum(0)
     labels = {key: torch.cat([item[key] for item in batch])[firsts[images] + fruit[positive]] for key in FRUIT_LABELS}
+    if taught is not None:
+        labels |= _with_teachers_word(labels, taught[images, matched].float(), config.outputs)
     rows = predictions[positive]
     box_losses = losses.multibox_loss if as_in_paper else losses.quality_loss
     terms = box_losses(rows, priors[matched], labels["boxes_xyxy"], predictions[..., FRUIT][negative])
@@ -139,8 +159,11 @@ class Detection(Task):
         return color_and_depth(rng, crop, dataset, shooting) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        raw = self.predict(*self.inputs(batch))
-        terms = detection_losses(self.network, raw, batch)
+        inputs = self.inputs(batch)
+        with torch.no_grad():
+            taught = self.teacher(*inputs).priors if self.teacher else None
+        raw = self.predict(*inputs)
+        terms = detection_losses(self.network, raw, batch, taught)
         if raw.cast is not None:
             error = (raw.cast.float() - stacked(batch, "cast")).nan_to_num()
             terms["cast"] = CAST_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), beta=0.05)

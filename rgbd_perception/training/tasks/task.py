@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,6 +44,8 @@ class Task(nn.Module):
     def __init__(self, network: Network, recipe: Recipe) -> None:
         super().__init__()
         self.network = network
+        self.teacher: Callable[..., Any] | None = None
+        """The network as it began. It stands in for the labels that the data lacks."""
 
     @staticmethod
     def complete(sample: Sample) -> Sample:
@@ -63,8 +66,17 @@ class Task(nn.Module):
         step = self.network.config.depth_stride
         return stacked(batch, "color"), stacked(batch, "depth_m")[..., ::step, ::step]
 
+    @torch.no_grad()
+    def mean_loss(self, network: nn.Module, batches: Sequence[Batch]) -> float:
+        """Of another form of the network."""
+        own, self.predict = self.predict, network.eval().__call__  # type: ignore[method-assign]
+        try:
+            return sum(term.item() for batch in batches for term in self(batch).values()) / len(batches)
+        finally:
+            self.predict = own  # type: ignore[method-assign]
+
     def predict(self, *inputs: Tensor) -> Any:
-        """The network's output. The loop puts a compiled, mixed-precision form of it here."""
+        """The network's output. The loop puts a mixed-precision form of it here."""
         return self.network(*inputs)
 
 
