@@ -117,6 +117,8 @@ class Training:
     def _take_step(self, batch: Batch) -> dict[str, float]:
         progress = (self.step + 1) / (self.recipe.steps + 1)
         schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+        if self._task.teacher:
+            schedule *= remembering.gentleness(self.step)
         terms = self._task(batch)
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():

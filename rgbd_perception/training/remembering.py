@@ -15,6 +15,7 @@ from rgbd_perception.training.recipe import Recipe
 
 REHEARSED_SHARE = 0.3
 STEPS_A_SCENE, MOST_SCENES = 20, 40
+RATE_FACTOR, WARM_UP_STEPS = 0.4, 100
 SEED, SIZE = 9, (640, 360)
 
 
@@ -36,6 +37,11 @@ def rehearsal(recipe: Recipe, folder: Path) -> list[DataSource]:
         partial.rename(folder)
     share = sum(source.share for source in recipe.data) * REHEARSED_SHARE / (1 - REHEARSED_SHARE)
     return [DataSource(path=folder, share=share, zoom=(0.8, 1.6), credit="rgbd_perception simulator (simulated)")]
+
+
+def gentleness(step: int) -> float:
+    """A factor on the learning rate. An optimizer's first steps are full-sized, however little there is to learn."""
+    return RATE_FACTOR * min((step + 1) / WARM_UP_STEPS, 1)
 
 
 def keep_statistics(network: nn.Module) -> None:
