@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from rgbd_perception.engines.inference import Inference, Networks
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.cards import Checkpoint, NetworkName
-from rgbd_perception.networks.outputs import to_clean, to_tomatoes
+from rgbd_perception.networks.outputs import declared_outputs, to_clean, to_tomatoes
 from rgbd_perception.resources import weights_path
-from rgbd_perception.results import RICE_CLASSES, Result, Spikes, Tomatoes
+from rgbd_perception.results import RICE_CLASSES, Canopy, Result, Spikes
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.targets.locate import locate
-from rgbd_perception.targets.pick import pick_targets, transformed
+from rgbd_perception.targets.canopy import CanopyGrid
+from rgbd_perception.targets.find import find_targets
 from rgbd_perception.targets.spikes import find_spikes
 from rgbd_perception.targets.track import Tracker
 
@@ -49,7 +50,7 @@ def _timed(stage_ms: dict[str, float], stage: str) -> Iterator[None]:
 class Pipeline:
     """One thread at a time may use it.
 
-    `settings` may be replaced between frames, to change `min_score`, `reach` or `pick_maturity`.
+    `settings` may be replaced between frames, to change `min_score` and the rules of what is offered.
     With `build_apart`, OpenVINO engines are built in a child process, which ends when that event is set.
     """
 
@@ -80,34 +81,36 @@ class Pipeline:
         stage_ms: dict[str, float] = {}
         with _timed(stage_ms, "highlights"):
             seen = self._engine.infer(frame)
-        rice = self._beside.submit(self._find_rice, frame, seen, stage_ms) if self._networks.segmenter else None
+        rice = (
+            self._beside.submit(self._find_rice, frame, seen, tracker, stage_ms) if self._networks.segmenter else None
+        )
         try:
-            tomatoes, targets = self._find_tomatoes(frame, seen, tracker, stage_ms)
+            result = self._find_tomatoes(frame, seen, tracker, stage_ms)
         finally:
-            mask, spikes = rice.result() if rice else (None, None)
+            mask, spikes, canopy = rice.result() if rice else (None, None, None)
         clean_image = None
         if clean:
             clean_image = frame.color if seen.correction is None else to_clean(frame.color, seen.correction)
         stage_ms["total"] = 1000 * (time.perf_counter() - start)
-        return Result(tomatoes, targets, mask, spikes, clean_image, stage_ms)
+        return replace(result, rice_mask=mask, spikes=spikes, canopy=canopy, clean=clean_image, stage_ms=stage_ms)
 
     def _find_rice(
-        self, frame: RgbdFrame, seen: Inference, stage_ms: dict[str, float]
-    ) -> tuple[np.ndarray, Spikes | None]:
+        self, frame: RgbdFrame, seen: Inference, tracker: Tracker | None, stage_ms: dict[str, float]
+    ) -> tuple[np.ndarray, Spikes | None, Canopy | None]:
         with _timed(stage_ms, "segment"):
             mask = seen.mask()
         with _timed(stage_ms, "spikes"):
-            return mask, None if frame.blindness else find_spikes(mask, frame)
+            cell_m = self.settings.canopy_cell
+            grid = tracker.canopy_grid(cell_m) if tracker else CanopyGrid(cell_m)
+            return mask, None if frame.blindness else find_spikes(mask, frame), grid.update(mask, frame)
 
     def _find_tomatoes(
         self, frame: RgbdFrame, seen: Inference, tracker: Tracker | None, stage_ms: dict[str, float]
-    ) -> tuple[Tomatoes | None, Tomatoes | None]:
-        if not self._networks.detector:
-            return None, None
-        settings = self.settings
+    ) -> Result:
+        detector, settings = self._networks.detector, self.settings
+        if not detector:
+            return Result()
         with _timed(stage_ms, "detect"):
-            tomatoes = to_tomatoes(seen.predictions(), settings.min_score, frame.size)
+            boxes = to_tomatoes(seen.predictions(), settings.min_score, frame.size, declared_outputs(detector.card))
         with _timed(stage_ms, "targets"):
-            tomatoes = tomatoes if frame.blindness else locate(tomatoes, frame)
-            tomatoes = transformed(tracker.update(tomatoes, frame) if tracker else tomatoes, frame.pose)
-            return tomatoes, None if frame.blindness else pick_targets(tomatoes, settings.reach, settings.pick_maturity)
+            return find_targets(boxes, frame, tracker, settings)

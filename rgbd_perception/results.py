@@ -35,6 +35,7 @@ class Tomatoes:
     """The centre of the whole fruit."""
     covariances_m2: np.ndarray = _column(3, 3, unknown=np.nan)
     diameters_m: np.ndarray = _column(unknown=np.nan)
+    """Of the sphere with the same volume."""
     ids: np.ndarray = _column(unknown="")
     steady: np.ndarray = _column(unknown=False)
     """Whether its track has found the fruit in the same place for several frames."""
@@ -47,22 +48,25 @@ class Tomatoes:
     offered: np.ndarray = _column(unknown=False)
     approaches: np.ndarray = _column(3, unknown=np.nan)
     """The unit vector along which a gripper can move in; NaN if no way is free."""
+    spans_m: np.ndarray = _column(unknown=np.nan)
+    """The longest axis, which in plum and beef fruit is more than the diameter."""
+    failures: np.ndarray = _column(unknown=0)
+    """How often the arm has reported a failed pick."""
 
     def __post_init__(self) -> None:
         count = 0 if self.boxes_xyxy is None else len(self.boxes_xyxy)
-        for column in fields(self):
-            shape, unknown = (count, *column.metadata["shape"]), column.metadata["unknown"]
-            value = getattr(self, column.name)
+        for name, row_shape, unknown in _TOMATO_COLUMNS:
+            shape, value = (count, *row_shape), getattr(self, name)
             if value is None and (unknown is not None or count == 0):
-                object.__setattr__(self, column.name, np.full(shape, 0.0 if unknown is None else unknown))
-            elif np.shape(value) != shape:
-                raise ValueError(f"{column.name} has shape {np.shape(value)}, not {shape}")
+                object.__setattr__(self, name, np.full(shape, 0.0 if unknown is None else unknown))
+            elif getattr(value, "shape", None) != shape and np.shape(value) != shape:
+                raise ValueError(f"{name} has shape {np.shape(value)}, not {shape}")
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray) -> Tomatoes:
-        return Tomatoes(**{column.name: getattr(self, column.name)[rows] for column in fields(self)})
+        return Tomatoes(*(getattr(self, name)[rows] for name, _, _ in _TOMATO_COLUMNS))
 
     @property
     def maturities(self) -> np.ndarray:
@@ -82,6 +86,9 @@ class Tomatoes:
     def located(self) -> np.ndarray:
         """Which fruit have a position that can be trusted."""
         return np.isfinite(self.diameters_m)
+
+
+_TOMATO_COLUMNS = [(column.name, column.metadata["shape"], column.metadata["unknown"]) for column in fields(Tomatoes)]
 
 
 @dataclass(frozen=True)

@@ -18,3 +18,17 @@ def lengths(vectors: np.ndarray) -> np.ndarray:
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Vectors along axis 1, scaled to a length of 1."""
     return vectors / lengths(vectors)[:, None]
+
+
+def moved(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Points (N, 3) through a 4x4 transform."""
+    return points_m @ pose[:3, :3].T + pose[:3, 3]
+
+
+def sight_frames(points_m: np.ndarray) -> np.ndarray:
+    """For each point, the optical frame turned by the least rotation that makes z point at it: (N, 3, 3)."""
+    sights = unit(points_m)
+    halfway = sights + (0, 0, 1)
+    frames = np.eye(3) - halfway[:, :, None] * halfway[:, None] / halfway[:, 2:, None]
+    frames[:, :, 2] = sights
+    return frames

@@ -1,31 +1,45 @@
-"""Fruit in the robot's frame, and which of them to pick."""
+"""Which fruit to offer to the arm, and why not the others."""
 
 from __future__ import annotations
-
-from dataclasses import replace
 
 import numpy as np
 
 from rgbd_perception.results import MATURITIES, Tomatoes
+from rgbd_perception.settings import PipelineSettings
 
 SURELY_RIPE = 0.85
-"""Picking cannot be undone, so "likeliest class" is not enough."""
+"""Picking cannot be undone, so over a fruit's track "likeliest class" is not enough."""
+LIKELY_RIPE = 0.5
+"""What this frame alone must say."""
 
 
-def transformed(tomatoes: Tomatoes, pose: np.ndarray | None) -> Tomatoes:
-    if pose is None:
-        return tomatoes
-    rotation = pose[:3, :3]
-    return replace(
-        tomatoes,
-        positions_m=tomatoes.positions_m @ rotation.T + pose[:3, 3],
-        covariances_m2=rotation @ tomatoes.covariances_m2 @ rotation.T,
-    )
+def why_not(
+    tracked: Tomatoes, seen_now: Tomatoes, from_arm_m: np.ndarray, settings: PipelineSettings, fault: bool
+) -> np.ndarray:
+    """The first reason against each fruit, or "".
+
+    `seen_now` is the same fruit as this frame alone shows them. `from_arm_m` is their positions in `reach_frame`.
+    """
+    outside = np.zeros(len(tracked), bool)
+    if settings.workspace.strip():
+        low_m, high_m = np.array(settings.workspace.split(), float).reshape(2, 3)
+        outside = ((from_arm_m < low_m) | (from_arm_m > high_m)).any(axis=1)
+    reasons = {
+        "unripe": ~(_ripe(tracked, settings, SURELY_RIPE) & _ripe(seen_now, settings, LIKELY_RIPE)),
+        "no position": ~tracked.located,
+        "fault": np.full(len(tracked), fault),
+        "failed": tracked.failures >= settings.max_attempts,
+        "out of reach": np.linalg.norm(from_arm_m, axis=1) > settings.reach,
+        "outside workspace": outside,
+        "occluded": tracked.occluded,
+        "not tracked": tracked.ids == "",
+        "unsteady": ~tracked.steady,
+        "": np.ones(len(tracked), bool),
+    }
+    return np.array(list(reasons))[np.array(list(reasons.values())).argmax(axis=0)]
 
 
-def pick_targets(tomatoes: Tomatoes, reach_m: float, least_maturity: str) -> Tomatoes:
-    """Ripe, unoccluded, steadily tracked fruit within reach of the origin, nearest first."""
-    distances_m = np.linalg.norm(tomatoes.positions_m, axis=1)
-    ripe = tomatoes.maturity_probs[:, MATURITIES.index(least_maturity) :].sum(axis=1) >= SURELY_RIPE
-    rows = np.flatnonzero(ripe & ~tomatoes.occluded & tomatoes.steady & (distances_m <= reach_m))
-    return tomatoes[rows[distances_m[rows].argsort()]]
+def _ripe(tomatoes: Tomatoes, settings: PipelineSettings, least_probability: float) -> np.ndarray:
+    if settings.min_ripeness is not None:
+        return tomatoes.ripeness >= settings.min_ripeness
+    return tomatoes.maturity_probs[:, MATURITIES.index(settings.pick_maturity) :].sum(axis=1) >= least_probability

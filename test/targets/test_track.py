@@ -3,7 +3,7 @@ import pytest
 from helpers import CAMERA, blank_frame, tomatoes
 from scipy.spatial.transform import Rotation
 
-from rgbd_perception.targets.pick import pick_targets, transformed
+from rgbd_perception.targets.find import transformed
 from rgbd_perception.targets.track import Tracker
 
 PERIOD_NS = 33_333_333
@@ -75,19 +75,6 @@ def test_the_fruit_behind_a_picked_one_is_another_fruit():
 def test_one_odd_frame_does_not_change_maturity():
     frames = [detected(FRUIT, maturity=(0, 0.9, 0.1))] * 5 + [detected(FRUIT, maturity=(0, 0.05, 0.95))]
     assert (follow(Tracker(), frames)[-1].maturities == 1).all()
-
-
-def test_pick_targets_are_ripe_free_steady_in_reach_and_nearest_first():
-    fruit = tomatoes(
-        np.zeros((8, 4)),
-        maturity=[(0, 0, 1), (0, 0, 1), (0, 1, 0), (0, 0.4, 0.6), (0, 0, 1), (0, 0, 1), (0, 0, 1), (0, 0, 1)],
-        occluded=[0, 0, 0, 0, 1, 0, 0, 0],
-        positions_m=np.array([0.9, 0.6, 0.7, 0.8, 0.5, 0.5, 1.1, np.nan])[:, None] * (0, 0.6, 0.8),
-        steady=np.array([1, 1, 1, 1, 1, 0, 1, 0], bool),
-        ids=np.array(["far", "near", "turning", "doubtful", "occluded", "new", "out of reach", "no depth"]),
-    )
-    assert list(pick_targets(fruit, 1.0, "mature").ids) == ["near", "far"]
-    assert list(pick_targets(fruit, 1.0, "semi_mature").ids) == ["near", "turning", "doubtful", "far"]
 
 
 def test_the_covariance_turns_with_the_position():

@@ -1,0 +1,82 @@
+"""The space that a gripper sweeps on its way to a fruit, as the camera sees it.
+
+                    ______________
+    camera - - - - |  corridor   ( fruit )      A corridor is a cylinder that ends at the fruit's centre. It is free
+             ray - -|- - - - - - -|x            if every ray through it comes out again (x) before it meets anything.
+                    ‾‾‾‾‾‾‾‾‾‾‾‾‾‾
+Lengths here are in gripper radii, from the fruit's centre, with z along the line of sight. In those units the rays and
+their exits are the same for every fruit, but for perspective, so they are worked out once.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+LENGTH = 3.0
+"""With the default margin, 14 cm for a round tomato and 9 cm for a cherry tomato."""
+LONGEST_SHARE = 0.45
+"""Of the distance to the camera. A longer corridor would fill the image."""
+TILTS_DEG = {0: 1, 15: 6, 30: 10, 45: 12}
+"""How many approaches are tried at each angle from the line of sight. Steeper ones lie mostly behind the fruit."""
+RAYS, WIDEST = 1536, 3.5
+"""Enough that a wire of 3 mm across a corridor meets three rays or more, and wide enough for the steepest corridor."""
+NEARNESS_STEP, NEAREST = 0.02, 0.4
+"""Perspective is tabulated by nearness, which is the gripper's radius over the fruit's distance."""
+LEVELS = 24
+"""Depths are compared as INT8, in this many steps a radius: four times as fast as float32."""
+MISSED = -128
+GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+
+
+def _approaches() -> np.ndarray:
+    tilts = np.radians(np.repeat(list(TILTS_DEG), list(TILTS_DEG.values())))
+    turns = np.concatenate([np.arange(count) * 2 * np.pi / count for count in TILTS_DEG.values()])
+    return np.column_stack([np.sin(tilts) * np.sin(turns), np.sin(tilts) * np.cos(turns), np.cos(tilts)])
+
+
+APPROACHES = _approaches()
+"""Unit vectors into the fruit. The first is the line of sight."""
+RAY_RADII = WIDEST * ((np.arange(RAYS, dtype=np.float32) + 0.5) / RAYS) ** 0.7
+"""A sunflower spiral, which has no rows for a wire to slip between. It is densest near the fruit."""
+_TURNS = GOLDEN_ANGLE * np.arange(RAYS)
+RAY_XY = (RAY_RADII * np.stack([np.cos(_TURNS), np.sin(_TURNS)])).astype(np.float32)
+"""Where each ray crosses the plane of the fruit's centre."""
+STRAIGHT_RAYS = int(np.searchsorted(RAY_RADII, 1 / (1 - LONGEST_SHARE)))
+"""Only the first so many can cross the corridor along the line of sight."""
+
+
+def to_levels(z: np.ndarray) -> np.ndarray:
+    return (z * LEVELS).clip(MISSED, 127).astype(np.int8)
+
+
+def exit_levels(nearness: np.ndarray, approaches: slice, rays: slice) -> np.ndarray:
+    """The z at which each ray leaves each corridor, or MISSED, as (fruit, approach, ray)."""
+    return _all_exits()[np.rint(np.minimum(nearness, NEAREST) / NEARNESS_STEP).astype(int), approaches, rays]
+
+
+@functools.cache
+def crossings() -> np.ndarray:
+    """(ray, approach): 1 where the ray crosses the corridor of a distant fruit."""
+    return (_all_exits()[0] > MISSED).T.astype(np.float32)
+
+
+@functools.cache
+def _all_exits() -> np.ndarray:
+    return np.stack([_exits(step * NEARNESS_STEP) for step in range(round(NEAREST / NEARNESS_STEP) + 1)])
+
+
+def _exits(nearness: float) -> np.ndarray:
+    """A ray is start + z * slope. It is in a corridor while within 1 of its axis, and between its two ends."""
+    starts, slopes = np.vstack([RAY_XY, np.zeros(RAYS)]), np.vstack([RAY_XY * nearness, np.ones(RAYS)])
+    start_along, slope_along = APPROACHES @ starts, np.maximum(APPROACHES @ slopes, 1e-3)
+    # The squared distance from the axis, less 1, is a z² + 2 b z + c.
+    a = np.maximum((slopes**2).sum(axis=0) - slope_along**2, 1e-9)
+    b = (starts * slopes).sum(axis=0) - start_along * slope_along
+    c = (starts**2).sum(axis=0) - start_along**2 - 1
+    root = np.sqrt(np.maximum(b**2 - a * c, 0))
+    length = min(LENGTH, LONGEST_SHARE / max(nearness, 1e-9))
+    enters = np.maximum((-b - root) / a, (-length - start_along) / slope_along)
+    leaves = np.minimum((-b + root) / a, -start_along / slope_along)
+    return to_levels(np.where(enters < leaves, leaves, -np.inf))
