@@ -1,15 +1,30 @@
-"""Stands in for the Kinect V2 binding, with its documented traps. The device is there while $FAKE_KINECT exists.
+"""Stands in for the Kinect V2 binding, after the sources of pylibfreenect2 and libfreenect2, traps included.
 
-The scene is a red block 0.8 m away, low and to the camera's right, before a grey wall at 2 m.
-Like the real streams, the images are mirrored. Words in that file bring on faults: dim, busy, tegra, segfault, hang,
-and the name of a pipeline that crashes.
+The device is there while the file $FAKE_KINECT exists. Words in that file set its behaviour:
+
+    color_ms=15:20, depth_ms=5:8    how long after its exposure a frame reaches its listener: a value or a range
+    decode_ms=130                   how long depth is decoded; packets that come meanwhile are skipped. 130 on the CPU
+    skew_ticks=20                   how far depth's timestamps lie before colour's
+    phase_ms=0                      how far into a frame's period the streams start
+    lose=0.1                        the share of frames that USB loses
+    dim, tegra                      colour at 15 Hz; colour as RGBX
+    busy, no_start                  the open fails; the start fails
+    no_color, no_depth              a stream stays silent
+    segfault, hang                  in the library, while capturing
+    OpenGLPacketPipeline            has no display, so it ends the process
+    CudaPacketPipeline              has no GPU, so it is made without complaint and decodes nothing
+
+The scene is a red ball before a grey wall, mirrored like the real streams. Each moment's number, modulo 50, is added
+to the wall's grey level of 100 and to its depth of 2000 mm, so that a mispair shows in the pixels.
 """
 
 import ctypes
+import functools
+import heapq
 import os
+import random
 import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,19 +33,34 @@ import numpy as np
 FrameType = SimpleNamespace(Color=1, Ir=2, Depth=4)
 LoggerLevel = SimpleNamespace(Error=1)
 SERIAL = b"003455743647"
-BLOCK = np.s_[700:800, 400:500]
-depth_lag_ticks = 20
+PERIOD_S, TICKS_A_SECOND = 1 / 30, 8000
+FIRST_TICK = 2**32 - 4000
+"""The counter wraps half a second after the start."""
+BALL_M, BALL_RADIUS_M = (0.2, 0.1, 0.8), 0.04
+"""In the colour camera's optical frame."""
+BASELINE_M = 0.052
+IR = SimpleNamespace(fx=365.0, fy=365.0, cx=257.5, cy=207.5, k1=0.0, k2=0.0, k3=0.0, p1=0.0, p2=0.0)
+COLOR = SimpleNamespace(fx=1080.0, fy=1080.0, cx=949.5, cy=539.5, shift_m=1000 * BASELINE_M, shift_d=863.0)
+vars(COLOR).update({f"m{axis}_x{i}y{j}": 0.0 for axis in "xy" for i in range(4) for j in range(4 - i)})
+COLOR.mx_x1y0 = COLOR.my_x0y1 = 0.002199 * COLOR.fx / (0.01 * IR.fx)  # Two parallel pinhole cameras.
+COLOR.mx_x0y0 = 0.002199 * COLOR.fx * COLOR.shift_m / COLOR.shift_d
 open_devices = 0
 
 
-def plugged_in():
-    return os.path.exists(os.environ["FAKE_KINECT"])
+def read_words():
+    """None while unplugged."""
+    try:
+        return dict(word.partition("=")[::2] for word in Path(os.environ["FAKE_KINECT"]).read_text().split())
+    except FileNotFoundError:
+        return None
 
 
-def has(fault):
-    with suppress(FileNotFoundError):
-        return fault in Path(os.environ["FAKE_KINECT"]).read_text()
-    return False
+def has(word):
+    return word in (read_words() or {})
+
+
+def crash():
+    os.kill(os.getpid(), signal.SIGSEGV)
 
 
 def createConsoleLogger(level):
@@ -41,96 +71,180 @@ def setGlobalLogger(logger):
     pass
 
 
-class CpuPacketPipeline:
-    used = False
+class PacketPipeline:
+    used, decodes, decode_ms = False, True, 0
 
 
-class OpenGLPacketPipeline(CpuPacketPipeline):
-    pass
+class CudaPacketPipeline(PacketPipeline):
+    def __init__(self):
+        self.decodes = not has("CudaPacketPipeline")
+
+
+class OpenGLPacketPipeline(PacketPipeline):
+    def __init__(self):
+        if has("OpenGLPacketPipeline"):
+            os._exit(255)
+
+
+class CpuPacketPipeline(PacketPipeline):
+    decode_ms = 130
+
+
+@functools.cache
+def ball_as_seen_by(kind):
+    """The ball's pixels in a mirrored image, and for each its depth and how squarely it faces the camera."""
+    lens, shape, right_m = (COLOR, (1080, 1920), 0) if kind == "color" else (IR, (424, 512), BASELINE_M)
+    centre = np.add(BALL_M, (right_m, 0, 0))
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    x, y = (lens.cx - columns) / lens.fx, (rows - lens.cy) / lens.fy
+    length_squared, along = x**2 + y**2 + 1, x * centre[0] + y * centre[1] + centre[2]
+    discriminant = along**2 - length_squared * (centre @ centre - BALL_RADIUS_M**2)
+    hit = np.nonzero(discriminant > 0)
+    root = np.sqrt(discriminant[hit])
+    return hit, (along[hit] - root) / length_squared[hit], root / np.sqrt(length_squared[hit]) / BALL_RADIUS_M
 
 
 class Frame:
-    def __init__(self, width, height, bytes_per_pixel, pixels=None, timestamp=0, sequence=0):
-        self.from_listener, self.timestamp, self.sequence = pixels is not None, timestamp, sequence
-        self.pixels = np.zeros((height, width), np.float32) if pixels is None else pixels
+    def __init__(self, kind, moment, ticks, sequence):
+        self.kind, self.moment, self.timestamp, self.sequence = kind, moment, ticks % 2**32, sequence
+        self.pixels = None
 
-    def asarray(self, dtype=None):
-        assert self.from_listener or dtype is not None
+    def asarray(self):
+        """A view of the library's memory."""
+        hit, depth_m, facing = ball_as_seen_by(self.kind)
+        if self.kind == "color":
+            self.pixels = np.full((1080, 1920, 4), 100 + self.moment % 50, np.uint8)
+            rgbx = np.outer(0.5 + 0.5 * facing, (220, 40, 25, 0))
+            self.pixels[hit] = rgbx if has("tegra") else rgbx[:, [2, 1, 0, 3]]
+        else:
+            self.pixels = np.full((424, 512), 2000 + self.moment % 50, np.float32)
+            self.pixels[hit] = 1000 * depth_m
+            self.pixels[:4, :3] = 0, np.nan, np.inf
         return self.pixels
+
+    def delete(self):
+        if self.pixels is not None:
+            self.pixels[:] = 0
+        del self.timestamp, self.sequence, self.kind
 
 
 class SyncMultiFrameListener:
+    """As src/frame_listener_impl.cpp in a default build, whose wait ignores its timeout."""
+
     def __init__(self, frame_types):
-        self.held, self.last = False, 0
+        self.kinds = {name.lower() for name, bit in vars(FrameType).items() if frame_types & bit}
+        self.next_frames, self.released, self.device = {}, True, None
+
+    def onNewFrame(self, frame):
+        if frame.kind in self.kinds and self.released:
+            self.next_frames[frame.kind] = frame
 
     def hasNewFrame(self):
-        if has("segfault"):
-            os.kill(os.getpid(), signal.SIGSEGV)
-        if has("hang"):
-            ctypes.PyDLL(None).sleep(1000)  # With the GIL held.
-        return plugged_in() and not self.held and int(time.monotonic() * 30) > self.last + has("dim")
+        self.device.catch_up()
+        return set(self.next_frames) == self.kinds
 
     def waitForNewFrame(self, frame_map=None, milliseconds=-1):
-        assert self.hasNewFrame(), "the real wait would hang for ever"
-        self.held, self.last = True, int(time.monotonic() * 30)
-        ticks = self.last * 8000 // 30 % 2**32
-        bgrx = np.full((1080, 1920, 4), 100, np.uint8)
-        bgrx[BLOCK] = (255, 0, 0, 9) if has("tegra") else (0, 0, 255, 9)
-        raw = np.full((424, 512), 2000, np.float32)
-        raw[250:290, 60:100], raw[:5] = 800, np.nan
-        depth = Frame(512, 424, 4, raw, (ticks - depth_lag_ticks) % 2**32)
-        return {"color": Frame(1920, 1080, 4, bgrx, ticks, self.last // (1 + has("dim"))), "depth": depth}
+        while not self.hasNewFrame():
+            time.sleep(0.001)
+        frames, self.next_frames, self.released = self.next_frames, {}, False
+        return frames
 
     def release(self, frames):
-        frames["color"].pixels[:] = 0  # The library reuses the memory.
-        self.held = False
-
-
-class Registration:
-    def __init__(self, ir_params, color_params):
-        pass
-
-    def apply(self, rgb, depth, undistorted, registered, enable_filter=True, bigdepth=None):
-        assert rgb.from_listener and depth.from_listener and bigdepth.pixels.shape == (1082, 1920)
-        bigdepth.pixels[:] = np.inf
-        bigdepth.pixels[1:-1, 240:1680] = 2000
-        bigdepth.pixels[1:-1][BLOCK] = 800
+        self.device.catch_up()
+        for frame in frames.values():
+            frame.delete()
+        frames.clear()
+        self.released = True
 
 
 class Device:
-    started = False
+    """The library's threads are played out whenever a listener is used, so that a test may bring its own clock."""
+
+    def __init__(self, pipeline):
+        self.pipeline, self.listeners, self.start_s = pipeline, {}, None
+        self.moment, self.color_sequence, self.decoder_free_s = 0, 0, 0
+        self.on_the_way, self.random = [], random.Random(0)
 
     def setColorFrameListener(self, listener):
-        pass
+        self.listeners["color"], listener.device = listener, self
 
-    setIrAndDepthFrameListener = setColorFrameListener
+    def setIrAndDepthFrameListener(self, listener):
+        self.listeners["depth"], listener.device = listener, self
 
     def start(self):
-        self.started = not has("busy")
+        if not has("no_start"):
+            self.start_s = time.monotonic()
+
+    def catch_up(self):
+        words = read_words()
+        if words is None:  # After an unplug the library stops its transfers for good, and says nothing.
+            self.start_s = None
+        if self.start_s is None:
+            return
+        if "segfault" in words:
+            crash()
+        if "hang" in words:
+            ctypes.PyDLL(None).sleep(1000)  # With the GIL held.
+        phase_s = float(words.get("phase_ms", 0)) / 1000
+        now_s = time.monotonic() - self.start_s + phase_s
+        while self.moment * PERIOD_S <= now_s:
+            self.expose(words)
+            self.moment += 1
+        while self.on_the_way and self.on_the_way[0][0] <= now_s:
+            arrival_s, kind, _, frame = heapq.heappop(self.on_the_way)
+            if arrival_s >= phase_s:
+                self.listeners[kind].onNewFrame(frame)
+
+    def expose(self, words):
+        def drawn_s(word, default):
+            limits = [float(limit) / 1000 for limit in words.get(word, str(default)).split(":")]
+            return self.random.uniform(limits[0], limits[-1])
+
+        def send(frame, arrival_s):
+            if f"no_{frame.kind}" not in words and self.random.random() >= float(words.get("lose", 0)):
+                heapq.heappush(self.on_the_way, (arrival_s, frame.kind, frame.moment, frame))
+
+        taken_s = self.moment * PERIOD_S
+        ticks = FIRST_TICK + int(taken_s * TICKS_A_SECOND)
+        if "dim" not in words or self.moment % 2:
+            self.color_sequence += 1
+            send(Frame("color", self.moment, ticks, self.color_sequence), taken_s + drawn_s("color_ms", "15:20"))
+        if self.pipeline.decodes and taken_s >= self.decoder_free_s:
+            self.decoder_free_s = taken_s + drawn_s("decode_ms", self.pipeline.decode_ms)
+            frame = Frame("depth", self.moment, ticks - int(words.get("skew_ticks", 20)), self.moment)
+            send(frame, self.decoder_free_s + drawn_s("depth_ms", "5:8"))
 
     def getColorCameraParams(self):
-        return SimpleNamespace(fx=1080.0 * self.started, fy=1080.0 * self.started, cx=949.5, cy=539.5)
+        """Uninitialised memory until the start has read them."""
+        return SimpleNamespace(**dict.fromkeys(vars(COLOR), 4.5e-41)) if self.start_s is None else COLOR
 
-    getIrCameraParams = getColorCameraParams
+    def getIrCameraParams(self):
+        return IR
 
     def stop(self):
-        self.started = False
+        self.start_s = None
 
     def close(self):
         globals()["open_devices"] -= 1
 
 
+class NullPointer:
+    def __getattr__(self, name):
+        crash()
+
+
 class Freenect2:
     def enumerateDevices(self):
-        return int(plugged_in())
+        return int(read_words() is not None)
 
     def getDeviceSerialNumber(self, index):
         return SERIAL
 
-    def openDevice(self, name, pipeline=None):
-        assert name == SERIAL and plugged_in() and not pipeline.used, "the real binding would crash"
-        if has(type(pipeline).__name__):
-            os.kill(os.getpid(), signal.SIGSEGV)
+    def openDevice(self, name, pipeline):
+        if pipeline.used:  # The first open owns it, even a failed one.
+            crash()
         pipeline.used = True
+        if name != SERIAL or read_words() is None or has("busy"):
+            return NullPointer()
         globals()["open_devices"] += 1
-        return Device()
+        return Device(pipeline)

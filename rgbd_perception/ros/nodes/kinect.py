@@ -13,6 +13,9 @@ from rgbd_perception.settings import KinectSettings
 from rgbd_perception.sources.kinect.process import KinectProcess
 
 RETRY_S = 0.5
+REPORT_S = 0.5
+DIM_FRAMES = 2
+"""More slow frames than this between two reports mean dim light, and not a hiccup."""
 
 
 class KinectNode(CameraNode[KinectSettings]):
@@ -23,16 +26,20 @@ class KinectNode(CameraNode[KinectSettings]):
         self._fault: str | None = None
         self._serial = ""
         self._counts: Counter[str] = Counter()
-        self.every(0.5, self._report)
+        self.every(REPORT_S, self._report)
 
     def _report(self) -> None:
         counts, self._counts = self._counts, Counter()
         fault = self._fault
-        if counts["dim"] > 2:
+        if counts["dim"] > DIM_FRAMES:
             fault = "the light is too dim: the colour camera has halved its rate to 15 Hz"
-        elif counts["unpaired"] > 2 and not counts["frames"]:
-            fault = "colour and depth are not taken together"
-        figures = {"serial": self._serial, "pipeline": self._kinect.pipeline, "rate_hz": 2 * counts["frames"]}
+        elif self._serial and not fault and not counts["frames"]:
+            fault = "no pair of colour and depth has come since the last report"
+        figures = {
+            "serial": self._serial,
+            "pipeline": self._kinect.pipeline,
+            "rate_hz": round(counts["frames"] / REPORT_S),
+        }
         if self._serial or fault:
             self.report(fault, figures)
         else:
@@ -48,8 +55,7 @@ class KinectNode(CameraNode[KinectSettings]):
                     self.stopping.wait(RETRY_S)
                     continue
                 if capture:
-                    self._counts.update({"frames" if capture.frame else "unpaired": 1, "dim": capture.dim})
+                    self._counts.update(frames=1, dim=capture.dim)
                     self._serial, self._fault = capture.serial, None
-                if capture and capture.frame:
                     assert capture.frame.stamp_ns is not None
                     self.publish(convert.camera_topics(capture.frame), capture.frame.stamp_ns)

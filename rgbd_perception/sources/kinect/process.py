@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import signal
 import socket
 import subprocess
 import sys
-from collections import Counter
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -15,62 +15,106 @@ from typing import Any
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.processes import end_with_parent
 from rgbd_perception.settings import KinectSettings
-from rgbd_perception.sources.kinect.device import SILENT_S, Capture, Kinect, NotConnectedError, built_pipelines
+from rgbd_perception.sources.kinect.device import CameraError, Capture, Kinect, built_pipelines
+from rgbd_perception.sources.kinect.streams import SILENT_S
 
 START_S = 20.0
 """OpenCL compiles its kernels when the device opens."""
-TRIES_A_PIPELINE = 2
+HUNG_S = SILENT_S + 0.3
+"""A capture process that still runs reports a silent camera before this."""
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+"""Idle workers spin, on the cores that the decoders and the networks need."""
+
+
+class PipelineSearch:
+    """Finds the fastest depth pipeline that works. One may be built in, and still lack a GPU or a display.
+
+    A failure does not tell whether the pipeline or the camera was at fault. So a slower pipeline is kept only if it
+    worked, the faster ones then failed, and it worked again.
+    """
+
+    def __init__(self, fastest_first: list[str]) -> None:
+        self._pipelines = fastest_first
+        self.start_over()
+
+    @property
+    def current(self) -> str:
+        return self._pipelines[self._index]
+
+    def start_over(self) -> None:
+        self._index = 0
+        self._worked_before: int | None = None
+        self.settled = False
+
+    def failed(self) -> None:
+        if self.settled or self._index in (self._worked_before, len(self._pipelines) - 1):
+            self.start_over()
+        else:
+            self._index += 1
+
+    def worked(self) -> None:
+        if self._index in (0, self._worked_before):
+            self.settled = True
+        else:
+            self._index, self._worked_before = 0, self._index
 
 
 class KinectProcess:
     """`read` starts a capture process when there is none. After any fault, there is none."""
 
     def __init__(self, settings: KinectSettings) -> None:
-        self._settings, self._pipelines = settings, built_pipelines()
+        self._settings, self._search = settings, PipelineSearch(built_pipelines())
         self._child: subprocess.Popen[bytes] | None = None
-        self._failures: Counter[str] = Counter()
-        self._proven: str | None = None
-        self._waited_s, self._patience_s = 0.0, START_S
 
     @property
     def pipeline(self) -> str:
-        """The fastest that works. A GPU pipeline may be built in, and still crash for lack of a GPU or a display."""
-        return self._proven or min(self._pipelines, key=lambda name: self._failures[name] // TRIES_A_PIPELINE)
+        return self._search.current
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [
-                sys.executable,
-                "-m",
-                __name__,
-                str(theirs.fileno()),
-                self._settings.model_dump_json(),
-                self.pipeline,
-            ]
-            self._child = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
-        self._link, self._waited_s, self._patience_s = Connection(ours.detach()), 0.0, START_S
+            arguments = str(theirs.fileno()), self._settings.model_dump_json(), self.pipeline
+            self._child = subprocess.Popen(
+                [sys.executable, "-m", __name__, *arguments],
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                env=os.environ | ONE_THREAD,
+            )
+        self._link = Connection(ours.detach())
+        self._step, self._patience_s = "looking for the camera", START_S
 
     def read(self, timeout_s: float) -> Capture | None:
         """None if nothing came in time."""
         if self._child is None:
             self._start()
-        try:
-            if not self._link.poll(timeout_s):
-                self._waited_s += timeout_s
-                if self._waited_s < self._patience_s:
-                    return None
-                raise TimeoutError
-            answer = self._link.recv()
-        except (EOFError, OSError) as error:
-            what = "hung" if isinstance(error, TimeoutError) else "crashed"
-            answer = PerceptionError(f"the Kinect V2 driver {what} on {self.pipeline}: is the camera unplugged?")
+        answer = self._receive(timeout_s)
         if isinstance(answer, PerceptionError):
-            self._failures[self.pipeline] += not isinstance(answer, NotConnectedError)
+            if isinstance(answer, CameraError):
+                self._search.start_over()
+            else:
+                self._search.failed()
             self.close(within_s=0.5)
             raise answer
-        self._proven, self._waited_s, self._patience_s = self.pipeline, 0.0, SILENT_S + 0.3
+        if answer is None:
+            return None
+        self._search.worked()
+        if not self._search.settled:
+            self.close()
+            return None
+        self._patience_s = HUNG_S
         return answer
+
+    def _receive(self, timeout_s: float) -> Capture | PerceptionError | None:
+        try:
+            while self._link.poll(timeout_s):
+                answer = self._link.recv()
+                if not isinstance(answer, str):
+                    return answer
+                self._step = answer
+        except (EOFError, OSError):
+            return PerceptionError(f"the Kinect V2 driver crashed while {self._step}")
+        self._patience_s -= timeout_s
+        return None if self._patience_s > 0 else PerceptionError(f"the Kinect V2 driver hung while {self._step}")
 
     def close(self, within_s: float = 3.0) -> None:
         """The child closes the device when it finds the link gone."""
@@ -84,8 +128,9 @@ class KinectProcess:
 
 
 def _capture(link: Any, settings: KinectSettings, pipeline: str) -> None:
+    """Sends the name of each step as the device opens, then captures, and at last an error."""
     try:
-        with closing(Kinect(settings, pipeline)) as kinect:
+        with closing(Kinect(settings, pipeline, announce=link.send)) as kinect:
             try:
                 while True:
                     link.send_bytes(pickle.dumps(kinect.read(), protocol=5))

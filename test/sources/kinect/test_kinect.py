@@ -1,7 +1,6 @@
 import sys
-import time
 from contextlib import closing, suppress
-from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,54 +10,74 @@ from fake_driver import pylibfreenect2 as driver
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import KinectSettings
 from rgbd_perception.sources.kinect import device as kinect
-from rgbd_perception.sources.kinect.device import DeviceClock, Kinect
-from rgbd_perception.sources.kinect.process import KinectProcess
+from rgbd_perception.sources.kinect.device import PIPELINES, Kinect
+from rgbd_perception.sources.kinect.factory import POWERS, factory_calibration
+from rgbd_perception.sources.kinect.process import KinectProcess, PipelineSearch
 from rgbd_perception.sources.kinect.usb import check_usb
 
 
 def open_kinect(**settings):
-    return Kinect(KinectSettings(**settings), "CpuPacketPipeline")
+    return Kinect(KinectSettings(**settings), "CudaPacketPipeline")
 
 
 def first_capture(process):
     """Through however many faults."""
-    for _ in range(400):
+    for _ in range(1200):
         with suppress(PerceptionError):
             if capture := process.read(0.1):
                 return capture
     raise AssertionError("nothing came")
 
 
-@pytest.fixture
-def plug(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pylibfreenect2", driver)
-    monkeypatch.setenv("FAKE_KINECT", str(tmp_path / "plug"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(driver.__file__).parent), prepend=":")
-    (tmp_path / "plug").touch()
-    yield tmp_path / "plug"
-    assert driver.open_devices == 0
+def first_fault(process):
+    with pytest.raises(PerceptionError) as caught:
+        for _ in range(1200):
+            process.read(0.1)
+    return str(caught.value)
+
+
+def ray_to(pixels, frame):
+    return frame.camera.rays(np.argwhere(pixels).mean(axis=0)[::-1])
 
 
 @pytest.mark.parametrize("size", [(960, 540), (1920, 1080)])
-def test_frames_are_unmirrored_aligned_and_their_own(plug, size):
+def test_frames_are_unmirrored_aligned_of_one_moment_and_their_own(plug, clock, size):
+    plug.write_text("depth_ms=120")
     with closing(open_kinect(resolution="{}x{}".format(*size))) as device:
-        frame, later = device.read().frame, device.read().frame
-    red = (frame.color == (255, 0, 0)).all(axis=2)
-    assert np.array_equal(red, np.isclose(frame.depth_m, 0.8))
-    assert not frame.depth_m[:, : size[0] // 8].any()
-    centre = frame.camera.rays(np.argwhere(red).mean(axis=0)[::-1]) * 0.8
-    np.testing.assert_allclose(centre, [500 / 1080 * 0.8, 210 / 1080 * 0.8, 0.8], atol=1e-4)
-    assert frame.stamp_ns < later.stamp_ns <= time.time_ns()
+        frames = [device.read().frame for _ in range(3)]
+    for moment, frame in enumerate(frames):
+        red, near = frame.color[..., 1] < 50, (frame.depth_m > 0) & (frame.depth_m < 1)
+        assert (red & near).sum() > 0.98 * red.sum()
+        for pixels in (red, near):
+            np.testing.assert_allclose(ray_to(pixels, frame) * 0.8, driver.BALL_M, atol=0.001)
+        wall = size[1] // 2, size[0] // 2
+        assert (frame.color[wall][0], round(1000 * frame.depth_m[wall])) == (100 + moment, 2000 + moment)
+        assert not frame.depth_m[:, : size[0] // 16].any()
+    assert frames[0].stamp_ns < frames[1].stamp_ns <= clock.time_ns()
 
 
-def test_colour_and_depth_of_different_moments_are_dropped(plug, monkeypatch):
-    monkeypatch.setattr(driver, "depth_lag_ticks", 266)
-    with closing(open_kinect()) as device:
-        assert [device.read().frame, device.read().frame] == [None, None]
+@pytest.mark.parametrize(
+    ("depth_uv", "color_uv"),
+    [
+        ((253.0, 205.0), (880.62, 540.95)),
+        ((468.69, 52.12), (1531.62, 89.25)),
+        ((44.01, 61.99), (253.78, 111.64)),
+        ((411.68, 370.55), (1345.24, 1026.78)),
+        ((81.08, 340.27), (365.04, 932.98)),
+    ],
+)
+def test_the_factory_calibration_means_what_libfreenect2_says(depth_uv, color_uv):
+    """The pixels are unmirrored, and from libfreenect2's Registration::apply at 0.7 m with these made-up parameters."""
+    ir = SimpleNamespace(fx=366, fy=364, cx=258, cy=205, k1=0.09, k2=-0.27, k3=0.1, p1=0.001, p2=-0.002)
+    terms = {f"m{xy}_x{i}y{j}": step * (1 + i + 4 * j) for xy, step in (("x", 1e-4), ("y", -1e-4)) for i, j in POWERS}
+    terms |= {"mx_x0y0": 0.15, "mx_x1y0": 0.65, "my_x0y1": 0.65}
+    color = SimpleNamespace(fx=1081, fy=1081, cx=955, cy=541, shift_m=52, shift_d=863, **terms)
+    calibration = factory_calibration(ir, color)
+    point = calibration.pose[:3] @ [*calibration.depth.rays(np.array([depth_uv]))[0] * 0.7, 1]
+    np.testing.assert_allclose(calibration.color.matrix[:2] @ point / point[2], color_uv, atol=0.05)
 
 
-def test_a_missing_camera_is_named(plug, monkeypatch):
-    monkeypatch.setattr(kinect, "SILENT_S", 0.1)
+def test_a_missing_camera_is_named(plug, clock):
     with pytest.raises(PerceptionError, match="serial 42; connected: 003455743647"):
         open_kinect(serial="42")
     with closing(open_kinect(serial="003455743647")) as device:
@@ -69,73 +88,85 @@ def test_a_missing_camera_is_named(plug, monkeypatch):
         open_kinect()
 
 
-def test_stamps_follow_the_device_clock_through_late_delivery_and_its_wrap():
-    clock, delays_ms = DeviceClock(), [9, 2, 30, 5, 2, 14]
-    stamps = [
-        clock.stamp_ns((2**32 - 500 + 240 * n) % 2**32, (30 * n + late) * 10**6) for n, late in enumerate(delays_ms)
-    ]
-    np.testing.assert_allclose(np.array(stamps) / 1e6, [9, 32, 62, 92, 122, 152], atol=0.02)
+@pytest.mark.parametrize(
+    ("source", "fix"),
+    [
+        ("raise ModuleNotFoundError(\"No module named 'pkg_resources'\")", "Delete the two lines"),
+        ("raise ImportError('libfreenect2.so.0.2: cannot open shared object file')", "ldconfig"),
+        ("raise ValueError('numpy.dtype size changed')", "Build it again"),
+        ("raise ModuleNotFoundError(\"No module named 'pylibfreenect2'\")", "Install it"),
+    ],
+)
+def test_a_driver_that_cannot_be_imported_gets_its_own_fix(source, fix, tmp_path, monkeypatch):
+    (tmp_path / "pylibfreenect2.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pylibfreenect2", raising=False)
+    with pytest.raises(PerceptionError, match=fix):
+        kinect.import_driver()
 
 
-def test_red_stays_red_with_jetsons_decoder(plug, monkeypatch):
+def test_red_stays_red_with_jetsons_decoder(plug, clock, monkeypatch):
     plug.write_text("tegra")
     monkeypatch.setattr(kinect, "_decodes_on_tegra", lambda: True)
     with closing(open_kinect()) as device:
-        assert device.read().frame.color[375, 735].tolist() == [255, 0, 0]
-
-
-@pytest.mark.parametrize("light", ["", "dim"])
-def test_dim_light_is_told_from_a_slow_reader(plug, light):
-    plug.write_text(light)
-    with closing(open_kinect()) as device:
-        device.read()
-        time.sleep(0.3)
-        assert device.read().dim == bool(light)
+        np.testing.assert_allclose(device.read().frame.color[337, 620], [220, 40, 25], atol=2)
 
 
 def test_a_start_that_fails_silently_is_noticed(plug):
-    plug.write_text("busy")
+    plug.write_text("no_start")
     with pytest.raises(PerceptionError, match="did not start"):
         open_kinect()
 
 
-def test_a_kinect2_bridge_calibration_replaces_the_factorys(plug, tmp_path):
+def test_a_kinect2_bridge_calibration_replaces_the_factorys(plug, clock, tmp_path):
     def write(name, **values):
         file = cv2.FileStorage(str(tmp_path / f"calib_{name}.yaml"), cv2.FILE_STORAGE_WRITE)
         for key, value in values.items():
             file.write(key, value if np.isscalar(value) else np.array(value, float))
         file.release()
 
-    for name, (f, cx, cy) in {"color": (1000, 959.5, 539.5), "ir": (365, 255.5, 211.5)}.items():
+    for name, (f, cx, cy) in {"color": (1000, 959.5, 539.5), "ir": (365, 253.5, 207.5)}.items():
         write(name, cameraMatrix=[[f, 0, cx], [0, f, cy], [0, 0, 1]], distortionCoefficients=[[0] * 5])
     with pytest.raises(PerceptionError, match=r"calib_pose\.yaml does not exist"):
         open_kinect(calibration=str(tmp_path))
-    write("pose", rotation=np.eye(3), translation=[[-0.052], [0], [0]])
+    write("pose", rotation=np.eye(3), translation=[[-0.032], [0], [0]])
     write("depth", depthShift=20.0)
     with closing(open_kinect(calibration=str(tmp_path))) as device:
         frame = device.read().frame
-    centre = frame.camera.rays(np.argwhere(np.isclose(frame.depth_m, 0.82)).mean(axis=0)[::-1]) * 0.82
-    np.testing.assert_allclose(centre, [176 / 365 * 0.82 - 0.052, 58 / 365 * 0.82, 0.82], atol=0.001)
+    near = (frame.depth_m > 0) & (frame.depth_m < 1)
+    assert frame.depth_m[near].min() == pytest.approx(0.8 - driver.BALL_RADIUS_M + 0.02, abs=0.001)
+    # The stand-in's baseline is 52 mm, so this calibration moves its ball 20 mm to the right.
+    np.testing.assert_allclose(ray_to(near, frame) * 0.8, [0.22, 0.1, 0.8], atol=0.001)
 
 
-@pytest.mark.parametrize(("fault", "word"), [("segfault", "crashed"), ("hang", "hung")])
-def test_capture_survives_its_library(plug, fault, word):
+def test_capture_survives_its_library_and_names_each_fault(plug):
     with closing(KinectProcess(KinectSettings())) as process:
-        assert first_capture(process).frame.size == (960, 540)
-        plug.write_text(fault)
-        with pytest.raises(PerceptionError, match=word):
-            for _ in range(100):
-                process.read(0.1)
-        plug.write_text("")
-        assert first_capture(process).frame.depth_coverage > 0.5
-        assert process.pipeline == "OpenGLPacketPipeline"
-
-
-def test_a_pipeline_that_never_works_gives_way_to_the_next(plug):
-    plug.write_text("OpenGLPacketPipeline")
-    with closing(KinectProcess(KinectSettings())) as process:
+        for fault, message in {"segfault": "crashed while capturing", "hang": "hung while capturing"}.items():
+            plug.write_text("")
+            assert first_capture(process).frame.depth_coverage > 0.5
+            assert process.pipeline == "CudaPacketPipeline"
+            plug.write_text(fault)
+            assert message in first_fault(process)
+        plug.write_text("busy OpenGLPacketPipeline")
+        assert "opening the camera: is another program using it" in first_fault(process)
+        assert "starting OpenGLPacketPipeline" in first_fault(process)
+        plug.write_text("")  # The CPU pipeline is next, and works.
         assert first_capture(process).serial == "003455743647"
-        assert process.pipeline == "CpuPacketPipeline"
+        assert process.pipeline == "CudaPacketPipeline"
+
+
+@pytest.mark.parametrize("broken", range(len(PIPELINES)))
+@pytest.mark.parametrize("busy_for", range(10))
+def test_the_fastest_working_pipeline_is_found_whenever_the_camera_comes_free(broken, busy_for):
+    search, working = PipelineSearch(list(PIPELINES)), PIPELINES[broken:]
+    for _ in range(2):
+        for attempt in range(busy_for + 3 * len(PIPELINES)):
+            if attempt >= busy_for and search.current in working:
+                search.worked()
+            else:
+                search.failed()
+        assert search.settled and search.current == working[0]
+        search.failed()  # The stream is lost, and the search begins again.
 
 
 @pytest.mark.parametrize(
