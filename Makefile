@@ -6,18 +6,19 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/rgbd-perception demo
 
+# pytest and mypy are run as modules: where the system's copy is new enough, .venv gets no command for it.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/python -m pytest
 
 # Checks and times the CUDA and TensorRT engines.
 gpu: setup
 	$(BIN)/python benchmarks/gpu.py
-	$(BIN)/pytest test/engines
+	$(BIN)/python -m pytest test/engines
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
 
 setup: .venv/installed
@@ -34,6 +35,7 @@ PACKAGES := -e '.[ros,dev]'
 TOOLS := cmake c++
 endif
 
+# Ubuntu 22.04's pip 22.0 builds with the system's old setuptools, and then installs no command: pypa/pip#11430.
 .venv/installed: setup.py
 	@for tool in $(TOOLS); do command -v $$tool >/dev/null || { \
 		echo "error: $$tool is needed to generate ROS messages: sudo apt install build-essential cmake python3-dev" >&2; \
@@ -41,5 +43,6 @@ endif
 	@$(PYTHON) -m venv $(VENV_OPTIONS) .venv || { \
 		echo "error: Python 3.10 or newer with venv is needed: sudo apt install python3-venv" >&2; exit 1; }
 	@touch .venv/COLCON_IGNORE
-	$(BIN)/pip install $(PACKAGES)
+	$(BIN)/python -m pip install 'pip>=23.2'
+	$(BIN)/python -m pip install $(PACKAGES)
 	@touch $@

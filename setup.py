@@ -1,4 +1,4 @@
-from glob import glob
+from pathlib import Path
 from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
@@ -6,7 +6,12 @@ from setuptools import find_packages, setup
 NAME = "rgbd_perception"
 MANIFEST = ElementTree.parse("package.xml")
 NODES = ("perception", "kinect", "sim", "replay", "mount")
-FOLDERS = ("launch", "models", "config", "config/cameras", "config/messages", "config/recipes")
+SHARED_FILES = sorted(
+    file
+    for folder in ("launch", "models", "config")
+    for file in Path(folder).rglob("*")
+    if file.is_file() and file.suffix != ".pyc"
+)
 
 # ROS 2 Kilted, for machines without a distribution. The wheels' own dependency lists leave out some of the generators.
 ROS = [
@@ -36,11 +41,12 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={"": ["*.*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/benchmarks", ["benchmarks/yolo_peer.py"]),
-        *((f"share/{NAME}/{folder}", sorted(glob(f"{folder}/*.*"))) for folder in FOLDERS),
+        *((f"share/{NAME}/{file.parent}", [str(file)]) for file in SHARED_FILES),
     ],
     install_requires=[
         'embreex>=2.17.7; platform_machine == "x86_64"',
@@ -67,7 +73,7 @@ setup(
         "tensorrt": ["torch-tensorrt>=2.8,<2.15"],
         "peers": ["ultralytics>=8.4"],
         "test": TEST,  # colcon runs pytest only if this extra names it.
-        "dev": [*TEST, "import-linter", "mypy", "ruff", "types-PyYAML"],
+        "dev": [*TEST, "import-linter", "mypy>=1.10", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [

@@ -6,9 +6,8 @@ from collections import Counter
 from contextlib import closing
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.frame import OPTICAL_FRAME
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.ros.nodes.camera import CameraNode
+from rgbd_perception.ros.nodes.camera import OwnCameraNode
 from rgbd_perception.settings import KinectSettings
 from rgbd_perception.sources.kinect.process import KinectProcess
 
@@ -18,11 +17,10 @@ DIM_FRAMES = 2
 """More slow frames than this between two reports mean dim light, and not a hiccup."""
 
 
-class KinectNode(CameraNode[KinectSettings]):
+class KinectNode(OwnCameraNode[KinectSettings]):
     def __init__(self) -> None:
         super().__init__("kinect", KinectSettings)
         self._kinect = KinectProcess(self.settings)
-        self.add_optical_frame(OPTICAL_FRAME)
         self._fault: str | None = None
         self._serial = ""
         self._counts: Counter[str] = Counter()
