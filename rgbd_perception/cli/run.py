@@ -50,7 +50,11 @@ def run(
     rate = recording.rate or (TRACKED_RATE if tracker else PHOTO_RATE)
     interrupt_once()
     with closing(ResultFolder(out, extras, source.name, rate, settings.target_frame, settings.fixed_frame)) as folder:
-        done = list(progress(process_recording(recording, pipeline, tracker, folder), "Processing", len(recording)))
+        try:
+            done = list(progress(process_recording(recording, pipeline, tracker, folder), "Processing", len(recording)))
+        finally:
+            if tracker and "tomato" in settings.crops:
+                folder.census.fruit_map = tracker.fruit_map()
     for fault in folder.census.faults:
         log.warning("%s", fault)
     print(f"{folder.census}. Results are in {out}")

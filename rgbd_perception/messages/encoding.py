@@ -24,6 +24,8 @@ from rgbd_perception.results import (
     Spikes,
     Tomatoes,
 )
+from rgbd_perception.targets.grasp import grasp_rotations
+from rgbd_perception.targets.obstacles import obstacle_points
 
 MAP_TOPIC = "tomato_map"
 RESULT_TOPICS = {
@@ -108,8 +110,6 @@ class Messages(CameraMessages):
         """Each pose has z along the approach, and x as near to the stem as that allows."""
         message = self._fruit(tomatoes, np.arange(len(tomatoes)), header)
         if len(tomatoes):
-            from rgbd_perception.targets.grasp import grasp_rotations
-
             quaternions = Rotation.from_matrix(grasp_rotations(tomatoes)).as_quat().tolist()
             for grasp, quaternion in zip(message.detections, quaternions, strict=True):
                 turn = grasp.bbox.center.orientation
@@ -150,8 +150,6 @@ class Messages(CameraMessages):
         return self.make("vision_msgs/Detection3DArray", header=header, detections=cells)
 
     def obstacles(self, frame: RgbdFrame, result: Result, header: Any) -> Any:
-        from rgbd_perception.targets.obstacles import obstacle_points
-
         return self.point_cloud(obstacle_points(frame, result), header)
 
     def overlay(self, frame: RgbdFrame, result: Result, header: Any) -> Any:

@@ -1,4 +1,6 @@
+import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.export.simulated import write_frame_folder
 from rgbd_perception.image_files import read_color, write_image
+from rgbd_perception.resources import weights_path
 from rgbd_perception.settings import TopicSettings
 from rgbd_perception.sources.recordings import open_recording
 
@@ -79,6 +82,34 @@ def test_run_is_deterministic_and_writes_an_mcap_of_the_result_topics(bag, tmp_p
         assert fruit.bbox.center.position.z == pytest.approx(tomato["position_m"][2], abs=1e-4)
 
 
+def test_run_with_a_fixed_frame_maps_the_row_and_follows_the_growers_settings(bag, shots, tmp_path):
+    options = "--crops tomato --fixed-frame world --min-ripeness 0.4 --reach 3 --save mcap,report"
+    assert command("run", bag, "--out", tmp_path, *options.split()) == 0
+    last = read_lines(tmp_path / "detections.jsonl")[-1]["tomatoes"]
+    assert all(tomato["offered"] != bool(tomato["why_not"]) for tomato in last)
+    assert 0.4 <= min(tomato["ripeness"] for tomato in last if tomato["offered"]) < 0.7
+
+    with (tmp_path / "fruit.csv").open() as file:
+        rows = {row["id"]: row for row in csv.DictReader(file)}
+    pose = shots[-1].frame.pose
+    truth_m = shots[-1].truth.tomatoes.positions_m @ pose[:3, :3].T + pose[:3, 3]
+    for row in (rows[tomato["id"]] for tomato in last if tomato["offered"]):
+        assert row["state"] == "seen"
+        assert np.linalg.norm(truth_m - [float(row[f"{axis}_m"]) for axis in "xyz"], axis=1).min() < 0.02
+    with AnyReader([tmp_path / "results"]) as reader:
+        ((connection, _, data),) = reader.messages(reader.topics["/tomato_map"].connections)
+        assert {fruit.id for fruit in reader.deserialize(data, connection.msgtype).detections} == set(rows)
+    assert "Each metre of row" in (tmp_path / "report.html").read_text()
+
+
+def test_run_says_why_frames_gave_no_positions(folder, tmp_path, caplog):
+    write_image(tmp_path / "in/color/a.png", read_color(folder / "color/000000.png"))
+    write_image(tmp_path / "in/depth/a.png", np.zeros((540, 960), np.uint16))
+    shutil.copy(folder / "camera.yaml", tmp_path / "in")
+    assert command("run", tmp_path / "in", "--out", tmp_path / "out", "--crops", "tomato") == 0
+    assert "in 1 of 1 frames, the depth image is empty" in caplog.text
+
+
 def test_prelabels_say_what_they_are_and_can_be_trained_on(folder, tmp_path):
     assert command("run", folder, "--out", tmp_path, "--save", "coco") == 0
     path = tmp_path / "coco/annotations/instances_default.json"
@@ -114,10 +145,12 @@ def test_an_interrupted_run_keeps_what_it_finished(folder, tmp_path, number):
 def test_one_bad_photo_costs_only_itself(tmp_path, caplog, capsys):
     write_image(tmp_path / "in/b.png", np.zeros((40, 40, 3), np.uint8))
     (tmp_path / "in/a.jpg").write_text("not a photo")
+    write_image(tmp_path / "in/a_strip.png", np.zeros((2, 400, 3), np.uint8))
     assert command("run", tmp_path / "in", "--out", tmp_path / "out", *QUICK) == 2
     assert [line["frame"] for line in read_lines(tmp_path / "out/detections.jsonl")] == ["b"]
     assert "a.jpg is not a readable image" in caplog.text
-    assert "1 of 2 frames" in capsys.readouterr().err
+    assert "a_strip: an image of 400x2 is too thin" in caplog.text
+    assert "2 of 3 frames" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -137,6 +170,12 @@ def test_one_bad_photo_costs_only_itself(tmp_path, caplog, capsys):
         ("train nowhere.yaml --out out", "nowhere.yaml does not exist"),
         ("train rd_ssd --out out", "train.json does not exist"),
         ("evaluate targets .", "truth.jsonl does not exist"),
+        ("evaluate targets", "needs DATA"),
+        ("evaluate picking FRAMES", "takes no DATA"),
+        ("evaluate hrgan FRAMES --light dusk", "--light is for rd_ssd"),
+        ("evaluate targets FRAMES --class a=b", "--class is for"),
+        ("run FRAMES --out out --workspace 0", "workspace"),
+        ("run FRAMES --out out --min-ripeness 2", "min_ripeness"),
         ("live source:=nowhere", "input nowhere does not exist"),
         ("live source:=sim hrgan_weights:=mine", "mine does not exist"),
         ("live source=sim", "name:=value"),
@@ -167,6 +206,12 @@ def test_evaluate(what, figure, least, most, folder, tmp_path):
     assert command("evaluate", what, folder, "--out", tmp_path, *QUICK) == 0
     assert least <= json.loads((tmp_path / "scores.json").read_text())[figure] <= most
     assert list(tmp_path.glob("*.png"))
+
+
+def test_evaluate_targets_on_rice_takes_the_weights_as_the_segmenters(rice_shot, tmp_path, capsys):
+    write_frame_folder(tmp_path, [rice_shot])
+    assert command("evaluate", "targets", tmp_path, "--weights", weights_path("", "rd_ssd")) == 2
+    assert "convnext_cmffm" in capsys.readouterr().err
 
 
 def test_bench_times_every_stage(capsys):
