@@ -106,6 +106,11 @@ class PerceptionSettings(PipelineSettings, TopicSettings):
         "", description="The frame of 3D results. Empty means fixed_frame, or else the colour optical frame."
     )
     max_age: float = Field(0.5, gt=0, description="A frame older than this many seconds gives no pick targets.")
+    frame_axes: Literal["auto", "optical", "body"] = Field(
+        "auto",
+        description="For images whose frame is not named optical: the camera looks along z (optical), or along x "
+        "(body, as in Gazebo). auto asks TF.",
+    )
 
     @model_validator(mode="before")
     @classmethod

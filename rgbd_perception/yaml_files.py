@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +14,17 @@ from pydantic import BaseModel, ValidationError
 from rgbd_perception.errors import PerceptionError
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class _Loader(yaml.SafeLoader):
+    """Also reads OpenCV's tagged matrices, as the mappings that they are."""
+
+
+_Loader.add_multi_constructor(
+    "tag:yaml.org,2002:opencv-", lambda loader, _, node: loader.construct_mapping(node, deep=True)
+)
+OPENCV_HEADER = re.compile(r"\A%YAML[: ]1\.\d.*")
+"""OpenCV's first line, which is not valid YAML."""
 
 
 def validated(model: type[Model], values: Any, origin: object) -> Model:
@@ -28,9 +41,10 @@ def read_yaml(path: Path) -> Any:
     if not path.is_file():
         raise PerceptionError(f"{path} does not exist")
     try:
-        with path.open("rb") as file:
-            return yaml.safe_load(file)
-    except yaml.YAMLError as error:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return yaml.load(OPENCV_HEADER.sub("", text), _Loader)
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise PerceptionError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
 
 

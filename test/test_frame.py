@@ -26,6 +26,12 @@ def test_depth_has_one_spelling_of_unknown():
         ({"color": COLOR, "depth_m": np.ones((2, 3), np.uint16)}, "metres"),
         ({"color": COLOR, "depth_m": np.ones((3, 3))}, "aligned"),
         ({"color": COLOR, "camera": CAMERA}, "calibration is for 960x540"),
+        ({"color": COLOR, "pose": np.full((4, 4), np.nan)}, "pose must be a 4x4 matrix of finite"),
+        ({"color": COLOR, "fixed_pose": np.eye(3)}, "fixed_pose must be a 4x4"),
+        ({"color": COLOR, "reach_pose": np.zeros((4, 4))}, "reach_pose must be a rotation"),
+        ({"color": COLOR, "pose": np.diag([1000, 1000, 1000, 1])}, "rotation"),
+        ({"color": COLOR, "pose": np.diag([1, 1, -1, 1])}, "rotation"),
+        ({"color": COLOR, "pose": np.eye(4) + np.eye(4, k=-3)}, "last row"),
     ],
 )
 def test_bad_frames_are_refused(fields, message):
@@ -36,6 +42,36 @@ def test_bad_frames_are_refused(fields, message):
 def test_an_uncalibrated_camera_is_refused():
     with pytest.raises(PerceptionError, match="not calibrated"):
         Camera(640, 480, 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("camera", "reason"),
+    [
+        (Camera(960, 540, 270, 270, 239.5, 134.5), "about 480x270"),
+        (Camera(960, 540, 1081, 1081, 959.5, 539.5), "about 1920x1080"),
+        (Camera(1280, 720, 277, 277, 160, 120), "about 321x241"),  # Gazebo's defaults.
+        (Camera(640, 480, 430, 430, 421.9, 239.4), "about 845x480"),
+        (Camera(540, 960, 540, 540, 479.5, 269.5), "about 960x540"),  # The image was turned.
+        (Camera(960, 540, 540, 540, 0, 0), "principal point"),
+        (Camera(960, 540, 3.6, 3.6, 479.5, 269.5), "in pixels"),
+        (Camera(640, 576, 504, 504, 325, 341), None),  # As far off centre as an Azure Kinect's depth camera.
+        (Camera(960, 540, 540, 540, 540, 302), None),
+        (Camera(960, 540, 540, 540, 350, 269.5), None),  # The centre of no likely image: a crop.
+        (Camera(480, 270, 540, 540, 479.5, 269.5, cropped=True), None),
+    ],
+)
+def test_intrinsics_of_another_size_give_no_3d(camera, reason):
+    shape = camera.height, camera.width
+    blindness = RgbdFrame(np.zeros((*shape, 3), np.uint8), np.ones(shape), camera).blindness
+    assert reason in blindness if reason else blindness is None
+
+
+@pytest.mark.parametrize(
+    ("model", "terms"), [("omni", [0.1] * 4), ("plumb_bob", [0.1] * 3), ("equidistant", [0.1] * 5)]
+)
+def test_a_lens_that_cannot_be_known_is_refused(model, terms):
+    with pytest.raises(PerceptionError, match=f"'{model}' with {len(terms)} terms"):
+        replace(CAMERA, distortion=terms, distortion_model=model)
 
 
 def test_millimetres_survive_the_round_trip_and_do_not_wrap():

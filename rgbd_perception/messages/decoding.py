@@ -1,4 +1,4 @@
-"""Pixels and calibration from sensor_msgs, whether rclpy or a bag reader made the message."""
+"""Pixels from sensor_msgs, whether rclpy or a bag reader made the message."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.frame import Camera, from_millimetres
+from rgbd_perception.frame import from_millimetres
 from rgbd_perception.image_files import check_size, decode_image
 from rgbd_perception.messages.rvl import decode_rvl
 
@@ -29,6 +29,10 @@ COLOR_ENCODINGS = {
     "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
 }
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+
+COMPRESSED_DEPTH_HEADER = struct.Struct("<iff")
+"""Of compressed_depth_image_transport: a format code, then A and B of the inverse depth A / z + B."""
+RVL_SIZE = struct.Struct("<II")
 
 Unpack = Callable[[Any], np.ndarray]
 """Turns a checked sensor_msgs/Image into an array, in the message's own encoding."""
@@ -73,9 +77,9 @@ def unpack(message: Any) -> np.ndarray:
 def decode_color(message: Any, unpack: Unpack = unpack) -> np.ndarray:
     if hasattr(message, "format"):
         # image_transport names the payload's channel order last. Without that it is OpenCV's own.
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
         pixels = decode_image(bytes(message.data), flags, "a compressed image", MAX_SIDE)
-        return pixels if message.format.strip().endswith("compressed rgb8") else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if message.format.strip().endswith("compressed rgb8") else pixels
     if message.encoding not in COLOR_ENCODINGS:
         raise PerceptionError(f"colour encoding '{message.encoding}' is not one of {', '.join(COLOR_ENCODINGS)}")
     _check(message)
@@ -99,38 +103,19 @@ def decode_depth(message: Any, unpack: Unpack = unpack) -> np.ndarray:
 
 def _decompress_depth(message: Any) -> np.ndarray:
     data, has_header = bytes(message.data), "compressedDepth" in message.format
+    payload = data[COMPRESSED_DEPTH_HEADER.size :] if has_header else data
     if message.format.strip().endswith("rvl"):
         try:
-            width, height = struct.unpack_from("<II", data, 12)
+            width, height = RVL_SIZE.unpack_from(payload)
             check_size(width, height, MAX_SIDE, "a compressed depth image")
-            pixels = decode_rvl(data[20:], width * height).reshape(height, width)
+            pixels = decode_rvl(payload[RVL_SIZE.size :], width * height).reshape(height, width)
         except (ValueError, struct.error) as error:
             raise PerceptionError(f"a compressed depth image is damaged: {error}") from None
     else:
-        payload = data[12:] if has_header else data
         pixels = decode_image(payload, cv2.IMREAD_UNCHANGED, "a compressed depth image", MAX_SIDE)
     if pixels.dtype != np.uint16 or pixels.ndim != 2:
         raise PerceptionError(f"depth in the format '{message.format}' does not hold one 16-bit channel")
     if has_header and encoding_of(message) == "32FC1":  # Stored as inverse depth.
-        scale, offset = struct.unpack_from("<ff", data, 4)
+        _, scale, offset = COMPRESSED_DEPTH_HEADER.unpack_from(data)
         return np.divide(scale, pixels - np.float32(offset), out=np.zeros(pixels.shape, np.float32), where=pixels > 0)
     return pixels
-
-
-def decode_camera(info: Any, rectified: bool = False) -> Camera:
-    """The camera of the images that come with this CameraInfo: after its region of interest and binning."""
-    k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
-    if rectified:
-        k, d = np.reshape(p, (3, 4))[:, :3].ravel(), ()
-    fx, _, cx, _, fy, cy, *_ = map(float, k)
-    roi, bin_x, bin_y = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
-    return Camera(
-        width=(roi.width or info.width) // bin_x,
-        height=(roi.height or info.height) // bin_y,
-        fx=fx / bin_x,
-        fy=fy / bin_y,
-        cx=(cx - roi.x_offset) / bin_x,
-        cy=(cy - roi.y_offset) / bin_y,
-        distortion=tuple(map(float, d)),
-        distortion_model=info.distortion_model,
-    )

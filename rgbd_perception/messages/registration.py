@@ -44,4 +44,4 @@ def register(depth_m: np.ndarray, depth_camera: Camera, camera: Camera, pose: np
     around_m = cv2.erode(nearest_m, np.ones((2 * reach + 1, 2 * reach + 1), np.uint8))
     result_m = np.where(nearest_m < around_m + BEHIND_M, nearest_m, around_m)
     result_m[result_m == NOTHING_M] = 0
-    return cv2.remap(result_m, _ideal_pixels(camera), None, cv2.INTER_NEAREST) if any(camera.distortion) else result_m
+    return cv2.remap(result_m, _ideal_pixels(camera), None, cv2.INTER_NEAREST) if camera.distorts else result_m

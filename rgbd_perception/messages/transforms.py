@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,14 @@ def to_matrix(transform: Any) -> np.ndarray:
     return _matrix(_numbers(transform))
 
 
+def ancestors(frame: str, parents: Mapping[str, str]) -> list[str]:
+    """The frame itself, its parent, and so on up to the root."""
+    chain = [frame.lstrip("/")]
+    while chain[-1] in parents and parents[chain[-1]] not in chain:
+        chain.append(parents[chain[-1]])
+    return chain
+
+
 @dataclass
 class _Link:
     parent: str
@@ -41,10 +49,12 @@ class _Link:
     stamps_ns: list[int] = field(default_factory=list)
     values: list[np.ndarray] = field(default_factory=list)
 
-    def at(self, stamp: int) -> np.ndarray | None:
+    def at(self, stamp: int | None) -> np.ndarray | None:
         """Interpolated, never extrapolated: a guess at a moving wrist's pose is a wrong target."""
-        index = 0 if self.static else bisect.bisect_left(self.stamps_ns, stamp)
-        if self.static or self.stamps_ns[index : index + 1] == [stamp]:
+        if self.static or stamp is None:
+            return _matrix(self.values[-1])
+        index = bisect.bisect_left(self.stamps_ns, stamp)
+        if self.stamps_ns[index : index + 1] == [stamp]:
             return _matrix(self.values[index])
         if not 0 < index < len(self.stamps_ns):
             return None
@@ -76,13 +86,11 @@ class TransformBuffer:
             stale = bisect.bisect_left(link.stamps_ns, stamp - KEPT_NS)
             del link.stamps_ns[:stale], link.values[:stale]
 
-    def _ancestors(self, frame: str) -> list[str]:
-        chain = [frame.lstrip("/")]
-        while chain[-1] in self._links and self._links[chain[-1]].parent not in chain:
-            chain.append(self._links[chain[-1]].parent)
-        return chain
+    def parents(self) -> dict[str, str]:
+        with self._lock:
+            return {child: link.parent for child, link in self._links.items()}
 
-    def _pose(self, chain: list[str], stamp: int) -> np.ndarray:
+    def _pose(self, chain: list[str], stamp: int | None) -> np.ndarray:
         pose = np.eye(4)
         for frame in chain:
             step = self._links[frame].at(stamp)
@@ -91,16 +99,17 @@ class TransformBuffer:
             pose = step @ pose
         return pose
 
-    def lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
-        """The 4x4 that takes points from `source` to `target`."""
+    def lookup(self, target: str, source: str, stamp: int | None) -> np.ndarray:
+        """The 4x4 that takes points from `source` to `target`. Without a stamp it is the latest."""
+        parents = self.parents()
+        up, down = ancestors(source, parents), ancestors(target, parents)
+        common = next((frame for frame in up if frame in down), None)
+        if common is None:
+            raise PerceptionError(f"TF does not connect '{source}' to '{target}'")
         with self._lock:
-            up, down = self._ancestors(source), self._ancestors(target)
-            common = next((frame for frame in up if frame in down), None)
-            if common is None:
-                raise PerceptionError(f"TF does not connect '{source}' to '{target}'")
-            return np.linalg.inv(self._pose(down[: down.index(common)], stamp)) @ self._pose(
-                up[: up.index(common)], stamp
-            )
+            common_from_source = self._pose(up[: up.index(common)], stamp)
+            common_from_target = self._pose(down[: down.index(common)], stamp)
+        return np.linalg.inv(common_from_target) @ common_from_source
 
 
 class RecordedTransforms:
@@ -115,3 +124,22 @@ class RecordedTransforms:
             if not static:
                 self._reached_ns = stamp_ns(transform)
             yield item
+
+
+class RecordedTf:
+    """A bag's TF, read only as far as it is asked for."""
+
+    def __init__(self, transforms: Iterator[tuple[Any, bool]]) -> None:
+        self._recorded, self._buffer = RecordedTransforms(transforms), TransformBuffer()
+
+    def _read_until(self, stamp_ns: int) -> None:
+        for transform, static in self._recorded.until(stamp_ns):
+            self._buffer.add(transform, static)
+
+    def parents(self, stamp_ns: int) -> Mapping[str, str]:
+        self._read_until(stamp_ns)
+        return self._buffer.parents()
+
+    def lookup(self, target: str, source: str, stamp_ns: int | None, wait: bool = False) -> np.ndarray:
+        self._read_until(stamp_ns or 0)
+        return self._buffer.lookup(target, source, stamp_ns)

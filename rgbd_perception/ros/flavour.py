@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 from ament_index_python import has_resource
-from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
-from tf2_msgs.msg import TFMessage
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.messages import decoding
@@ -49,8 +47,13 @@ class Tf2Buffer:
 
         self._buffer, self._failure = tf2_ros.Buffer(), tf2_ros.TransformException
         self._latest_ns: dict[str, int] = {}
+        self._parents: dict[str, str] = {}
+
+    def parents(self) -> dict[str, str]:
+        return dict(self._parents)
 
     def add(self, transform: Any, static: bool) -> None:
+        self._parents[transform.child_frame_id.lstrip("/")] = transform.header.frame_id.lstrip("/")
         if static:
             self._buffer.set_transform_static(transform, "rgbd_perception")
             return
@@ -61,11 +64,11 @@ class Tf2Buffer:
         self._latest_ns[transform.child_frame_id] = stamp
         self._buffer.set_transform(transform, "rgbd_perception")
 
-    def lookup(self, target: str, source: str, stamp: int) -> np.ndarray:
-        try:  # To tf2, a stamp of 0 means "the latest", which is not the image's.
-            found = self._buffer.lookup_transform(
-                target.lstrip("/"), source.lstrip("/"), Time(nanoseconds=max(stamp, 1))
-            )
+    def lookup(self, target: str, source: str, stamp: int | None) -> np.ndarray:
+        # To tf2, a stamp of 0 means "the latest", which an image's stamp never does.
+        time = Time(nanoseconds=0 if stamp is None else max(stamp, 1))
+        try:
+            found = self._buffer.lookup_transform(target.lstrip("/"), source.lstrip("/"), time)
         except self._failure as error:
             raise PerceptionError(f"TF does not lead from '{source}' to '{target}' at the image's stamp") from error
         return to_matrix(found.transform)
@@ -91,19 +94,8 @@ def make_unpack() -> decoding.Unpack:
     return unpack
 
 
-def make_transforms(node: Node) -> Tf2Buffer | TransformBuffer:
-    buffer = Tf2Buffer() if installed("tf2_ros_py") else TransformBuffer()
-
-    def listen(topic: str, static: bool, qos: QoSProfile) -> None:
-        def store(message: TFMessage) -> None:
-            for transform in message.transforms:
-                buffer.add(transform, static)
-
-        node.create_subscription(TFMessage, topic, store, qos)
-
-    listen("/tf", False, QoSProfile(depth=100))
-    listen("/tf_static", True, QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL))
-    return buffer
+def make_buffer() -> Tf2Buffer | TransformBuffer:
+    return Tf2Buffer() if installed("tf2_ros_py") else TransformBuffer()
 
 
 def describe() -> str:

@@ -1,50 +1,103 @@
-"""Camera calibration files, in the formats of ROS's camera_calibration and of kinect2_bridge."""
+"""Camera calibration files, in the formats of ROS's camera_calibration, of OpenCV and of kinect2_bridge."""
 
 from __future__ import annotations
 
+import difflib
+import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import yaml
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.frame import Camera
-from rgbd_perception.yaml_files import read_model
+from rgbd_perception.frame import FISHEYE, PINHOLE_MODELS, Camera
+from rgbd_perception.yaml_files import read_yaml, validated
 
 KINECT_COLOR_SIZE, KINECT_DEPTH_SIZE = (1920, 1080), (512, 424)
+LENS_WORDS = re.compile(r"dist(?!ance)|coef|model|lens|fisheye|radial|tangential|^(d|xi|[kp]\d)$", re.IGNORECASE)
+"""A key with one of these in its name describes the lens, so it may not be passed over."""
 
 
-class _Matrix(BaseModel):
+class _Numbers(BaseModel):
+    """A matrix, as ROS and OpenCV write one, or as a plain list."""
+
+    model_config = ConfigDict(extra="forbid")
+    rows: int = 1
+    cols: int = 0
+    dt: str = Field("d", exclude=True)
+    data: list[float]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, value: Any) -> Any:
+        return {"data": np.ravel(value).tolist()} if isinstance(value, list) else value
+
+
+class _Matrix(_Numbers):
     rows: int = 3
     cols: int = 3
     data: list[float] = Field(min_length=9, max_length=9)
 
 
-class _Coefficients(BaseModel):
-    rows: int = 1
-    cols: int = 0
-    data: list[float] = []
+class _Region(BaseModel):
+    x_offset: int = 0
+    y_offset: int = 0
+    width: int = 0
+    height: int = 0
 
 
 class _Calibration(BaseModel):
+    model_config = ConfigDict(extra="allow")
     image_width: int
     image_height: int
     camera_matrix: _Matrix
     distortion_model: str = "plumb_bob"
-    distortion_coefficients: _Coefficients = _Coefficients()
+    distortion_coefficients: _Numbers = _Numbers(data=[])
+    camera_model: str = "pinhole"
+    """Some versions of camera_calibration write this in place of distortion_model."""
+    fisheye_model: bool = False
+    """As OpenCV's calibration sample writes it."""
+    binning_x: int = 0
+    binning_y: int = 0
+    roi: _Region = _Region()
+    camera_name: Any = None
+    rectification_matrix: Any = None
+    projection_matrix: Any = None
+
+    def refuse_unknown_lens_keys(self) -> None:
+        """Files hold notes too, such as the date. Only a key that may stand for one of ours is refused."""
+        has_distortion = "distortion_coefficients" in self.model_fields_set
+        absent = set(type(self).model_fields) - self.model_fields_set - {"camera_name"}
+        for key, value in (self.model_extra or {}).items():
+            meant = difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.8)
+            if meant or LENS_WORDS.search(key) or (isinstance(value, list | dict) and not has_distortion):
+                advice = f"is it {meant[0]}?" if meant else "a lens has distortion_model and distortion_coefficients"
+                raise PerceptionError(f"the key {key} is not known; {advice}")
+
+    def lens_model(self) -> str:
+        if self.camera_model not in ("pinhole", "fisheye", FISHEYE, *PINHOLE_MODELS):
+            raise PerceptionError(f"camera_model '{self.camera_model}' is not supported: it must be pinhole or fisheye")
+        model = FISHEYE if self.distortion_model == "fisheye" else self.distortion_model
+        if not self.fisheye_model and self.camera_model not in ("fisheye", FISHEYE):
+            return model
+        if model != FISHEYE and "distortion_model" in self.model_fields_set:
+            raise PerceptionError(f"it names a fisheye lens and also the distortion_model {model}: remove one")
+        return FISHEYE
 
 
 def read_camera(path: Path) -> Camera:
-    file = read_model(_Calibration, path)
+    file = validated(_Calibration, read_yaml(path), path)
     fx, _, cx, _, fy, cy, *last_row = file.camera_matrix.data
-    if last_row != [0, 0, 1]:
-        raise PerceptionError(f"{path}: camera_matrix must end in 0, 0, 1; MATLAB's needs transposing")
-    distortion = tuple(file.distortion_coefficients.data)
+    distortion, roi = tuple(file.distortion_coefficients.data), file.roi
     try:
-        return Camera(file.image_width, file.image_height, fx, fy, cx, cy, distortion, file.distortion_model)
+        if last_row != [0, 0, 1]:
+            raise PerceptionError("camera_matrix must end in 0, 0, 1; MATLAB's needs transposing")
+        file.refuse_unknown_lens_keys()
+        sensor = Camera(file.image_width, file.image_height, fx, fy, cx, cy, distortion, file.lens_model())
+        return sensor.windowed((roi.x_offset, roi.y_offset, roi.width, roi.height), (file.binning_x, file.binning_y))
     except PerceptionError as error:
         raise PerceptionError(f"{path}: {error}") from None
 
@@ -54,11 +107,11 @@ def write_camera(path: Path, camera: Camera) -> None:
     file = _Calibration(
         image_width=camera.width,
         image_height=camera.height,
-        camera_matrix=_Matrix(data=camera.matrix.ravel().tolist()),
+        camera_matrix=_Matrix(rows=3, cols=3, data=camera.matrix.ravel().tolist()),
         distortion_model=camera.distortion_model,
-        distortion_coefficients=_Coefficients(cols=len(distortion), data=distortion),
+        distortion_coefficients=_Numbers(rows=1, cols=len(distortion), data=distortion),
     )
-    path.write_text(yaml.safe_dump(file.model_dump(), sort_keys=False, default_flow_style=None))
+    path.write_text(yaml.safe_dump(file.model_dump(exclude_unset=True), sort_keys=False, default_flow_style=None))
 
 
 class StereoCalibration(NamedTuple):

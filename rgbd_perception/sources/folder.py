@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.image_files import images_in, read_color, read_depth
+from rgbd_perception.messages.gate import admit, fitted
 from rgbd_perception.sources.calibration import read_camera
+from rgbd_perception.sources.notes import Notes
 
-log = logging.getLogger(__name__)
 
-
-class FolderSource:
-    """Iterating skips a frame that cannot be read, with a warning."""
+class FolderSource(Notes):
+    """Iterating skips a frame that cannot be read, and gives no 3D to one whose parts do not fit together."""
 
     is_sequence = False
     length_is_exact = True
     rate = None
 
     def __init__(self, path: Path) -> None:
+        super().__init__(path)
         self._root = path if (path / "color").is_dir() else None
         self.photos = [path] if path.is_file() else images_in(path / "color" if self._root else path)
         if not self.photos:
@@ -37,24 +40,33 @@ class FolderSource:
         return len(self.photos)
 
     def __iter__(self) -> Iterator[RgbdFrame]:
-        if self._root and self.camera is None and (self._root / "depth").is_dir():
-            log.warning("%s has depth but no camera.yaml, so fruit get no position", self._root)
         for photo in self.photos:
             try:
-                yield self.read(photo)
+                color, depth_m = self._pixels(photo)
             except PerceptionError as error:
                 if len(self.photos) == 1:
                     raise
-                log.warning("skipped: %s", error)
+                self.skip(str(error))
+                continue
+            frame = admit(RgbdFrame(color, name=photo.stem), self.camera, depth_m)
+            if depth_m is not None and self.camera is None:
+                frame = replace(frame, fault="there is depth but no camera.yaml: put the calibration beside color/")
+            self.note_fault(frame)
+            yield frame
 
     def companion(self, photo: Path, kind: str) -> Path | None:
         """The photo's file in `depth`, `labels` or `clean`, if it has one."""
         path = self._root / kind / f"{photo.stem}.png" if self._root else None
         return path if path and path.is_file() else None
 
-    def read(self, photo: Path) -> RgbdFrame:
+    def _pixels(self, photo: Path) -> tuple[np.ndarray, np.ndarray | None]:
         depth = self.companion(photo, "depth")
-        color, depth_m = read_color(photo), read_depth(depth) if depth else None
+        return read_color(photo), read_depth(depth) if depth else None
+
+    def read(self, photo: Path) -> RgbdFrame:
+        """For training, which must not lose a frame's depth unnoticed: what does not fit raises."""
+        color, depth_m = self._pixels(photo)
+        depth_m = None if depth_m is None else fitted(depth_m, (color.shape[1], color.shape[0]))
         try:
             return RgbdFrame(color, depth_m, self.camera, name=photo.stem)
         except PerceptionError as error:

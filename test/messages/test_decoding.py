@@ -1,24 +1,16 @@
 import itertools
-import re
 import struct
-from dataclasses import replace
 from types import SimpleNamespace as Fields
 
 import cv2
 import numpy as np
 import pytest
-from helpers import CAMERA, image_message, info_message
+from helpers import image_message
 
 from rgbd_perception.errors import PerceptionError
-from rgbd_perception.messages.assembly import Assembler
-from rgbd_perception.messages.decoding import decode_camera, decode_color, decode_depth
+from rgbd_perception.messages.decoding import decode_color, decode_depth
 
 COLOR = image_message(np.zeros((540, 960, 3), np.uint8), "rgb8")
-DEPTH_MM = np.full((540, 960), 1000, np.uint16)
-
-
-def no_tf(target, source, stamp):
-    raise PerceptionError("TF is empty")
 
 
 def rvl(pixels):
@@ -123,44 +115,3 @@ def test_an_image_cut_short_is_refused(suffix):
 def test_bad_colour_is_refused(changes, message):
     with pytest.raises(PerceptionError, match=message):
         decode_color(Fields(**vars(COLOR) | changes))
-
-
-def test_binning_and_region_of_interest():
-    camera = decode_camera(info_message(binning=2, roi=(100, 40, 400, 300)))
-    assert (camera.width, camera.height, camera.fx, camera.cx, camera.cy) == (200, 150, 270, 189.75, 114.75)
-
-
-@pytest.mark.parametrize(
-    ("depth", "info", "depth_info", "reason"),
-    [
-        (image_message(DEPTH_MM, "16UC1"), info_message(), info_message(), None),
-        (image_message(DEPTH_MM[::2, ::2], "16UC1"), info_message(), info_message(CAMERA.resized(480, 270)), None),
-        (None, info_message(), None, "no depth image"),
-        (image_message(0 * DEPTH_MM, "16UC1"), info_message(), None, "empty"),
-        (image_message(DEPTH_MM, "16UC1"), None, None, "no camera calibration"),
-        (image_message(DEPTH_MM, "16UC1", frame_id="ir"), info_message(), None, "'ir'.*depth has no CameraInfo"),
-        (image_message(DEPTH_MM, "16UC1", frame_id="ir"), info_message(), info_message(), "because TF is empty"),
-        (image_message(DEPTH_MM, "16UC1"), info_message(), info_message(replace(CAMERA, fx=390)), "focal length"),
-        (image_message(DEPTH_MM[:424, :512], "16UC1"), info_message(), None, "must be aligned"),
-        (image_message(DEPTH_MM, "16UC1"), info_message(CAMERA.resized(640, 480)), None, "calibration is for"),
-        (image_message(DEPTH_MM, "rgb8"), info_message(), None, "depth encoding"),
-    ],
-)
-def test_3d_is_refused_with_its_reason(depth, info, depth_info, reason):
-    frame, blindness = Assembler(no_tf)(COLOR, depth, info, depth_info)
-    assert (frame.blindness is None) == (blindness is None) == (reason is None)
-    assert reason is None or re.search(reason, blindness)
-
-
-@pytest.mark.parametrize(
-    ("topic", "fx", "distorted"),
-    [
-        ("/direct/image_raw", 540, True),
-        ("/rgb/image_rect_color", 500, False),
-        ("/hd/image_color_rect/compressed", 500, False),
-    ],
-)
-def test_a_rectified_topic_uses_the_projection_matrix(topic, fx, distorted):
-    info = info_message(replace(CAMERA, distortion=(0.1, 0, 0, 0, 0)))
-    camera = Assembler(no_tf, topic)(COLOR, None, info, None)[0].camera
-    assert (camera.fx, any(camera.distortion)) == (fx, distorted)

@@ -13,10 +13,11 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.messages.assembly import camera_info_topic
-from rgbd_perception.messages.pairing import COLOR, DEPTH, Pair, Synchronizer
+from rgbd_perception.messages.lenses import REALSENSE_UNRECTIFIED
+from rgbd_perception.messages.pairing import COLOR, DEPTH, SLOP_NS, Pair, Synchronizer
 from rgbd_perception.ros.flavour import make_matcher
 from rgbd_perception.ros.nodes.worker import WorkerNode
-from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PerceptionSettings
+from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
 INFO, DEPTH_INFO = 2, 3
 TYPES = {f"sensor_msgs/msg/{kind.__name__}": kind for kind in (Image, CompressedImage, CameraInfo)}
@@ -27,7 +28,7 @@ FIRST_INFO_S = 1.0
 
 
 class Inputs:
-    def __init__(self, node: WorkerNode[PerceptionSettings]) -> None:
+    def __init__(self, node: WorkerNode[Any]) -> None:
         self._node, settings = node, node.settings
         try:
             color = node.resolve_topic_name(settings.color_topic or COLOR_TOPIC)
@@ -36,7 +37,9 @@ class Inputs:
             info = node.resolve_topic_name(settings.camera_info_topic or beside_color)
         except Exception as error:  # rclpy raises a private type.
             raise PerceptionError(f"a topic's name is not valid: {str(error).split(', at ')[0]}") from None
-        self._topics = color, depth, info, camera_info_topic(depth)
+        self.image_topics = color, depth
+        """After remapping."""
+        self._topics = [color, depth, info, camera_info_topic(depth)]
         self._subscriptions: dict[int, tuple[tuple[str, ReliabilityPolicy], Any]] = {}
         self._synchronizer = Synchronizer(make_matcher)
         self._waiting: Any = None
@@ -62,11 +65,19 @@ class Inputs:
 
     def _tick(self) -> None:
         if self.ready:
+            self._follow_renamed_color()
             for stream in range(len(self._topics)):
                 self._follow_publisher(stream)
         if self._waiting is not None and self._waiting is self._synchronizer.oldest_waiting:
             self._offer(self._synchronizer.give_up())
         self._waiting = self._synchronizer.oldest_waiting
+
+    def _follow_renamed_color(self) -> None:
+        """realsense-ros 4.57.4 renamed the D405's colour topic, and one camera file serves the driver's versions."""
+        color = self._topics[COLOR]
+        renamed = color.replace(f"/{REALSENSE_UNRECTIFIED}", "/image_raw")
+        if COLOR not in self._subscriptions and not self._node.count_publishers(color):
+            self._topics[COLOR] = renamed if self._node.count_publishers(renamed) else color
 
     def _follow_publisher(self, stream: int) -> None:
         """Subscribes as the publisher publishes: best effort loses most large images, and reliable may not match."""
@@ -120,8 +131,11 @@ class Inputs:
         if (silence := self._silence(DEPTH)) or color_ns is None or depth_ns is None:
             return silence or "depth has not begun"
         gap_s = abs(color_ns - depth_ns) / 1e9
-        gap = f"{gap_s:.0f} s" if gap_s >= 1 else "over 15 ms"
-        return f"the stamps of {self._topics[COLOR]} and {self._topics[DEPTH]} are {gap} apart"
+        if gap_s >= 1:
+            gap, fix = f"{gap_s:.0f} s", "make the driver stamp both from one clock"
+        else:
+            gap, fix = f"over {SLOP_NS // 10**6} ms", "turn on the driver's frame synchronization"
+        return f"the stamps of {self._topics[COLOR]} and {self._topics[DEPTH]} are {gap} apart: {fix}"
 
     def why_uncalibrated(self) -> str:
-        return f"no CameraInfo has come on {self._topics[INFO]}"
+        return f"no CameraInfo has come on {self._topics[INFO]}: set camera_info_topic to the colour camera's"

@@ -94,7 +94,9 @@ class _Part:
     def decode(self, kind: str, data: bytes) -> Any:
         if self.kind == "bag":
             return _typestore(ros1=True).deserialize_ros1(data, kind)
-        return _typestore(ros1=False).deserialize_cdr(zstd.decompress(data) if data[:4] == ZSTD_MAGIC else data, kind)
+        if data[: len(ZSTD_MAGIC)] == ZSTD_MAGIC:
+            data = zstd.decompress(data)
+        return _typestore(ros1=False).deserialize_cdr(data, kind)
 
 
 class BagFiles:

@@ -10,7 +10,7 @@ from rosbags.convert import convert
 
 from rgbd_perception.export.bag_writer import BagWriter, messages, write_bag
 from rgbd_perception.frame import RgbdFrame, to_millimetres
-from rgbd_perception.settings import TopicSettings
+from rgbd_perception.settings import PerceptionSettings, TopicSettings
 from rgbd_perception.sources.recordings import open_recording
 
 COUNT, SMALL = 24, CAMERA.resized(192, 108)
@@ -49,7 +49,7 @@ def record(folder, storage, compression=None, mode="file", frames=FRAMES, name="
 
 def read(path, **topics):
     """How many frames come, each of which must be the one recorded."""
-    frames = list(open_recording(path, TopicSettings(**topics), "world"))
+    frames = list(open_recording(path, PerceptionSettings(target_frame="world", **topics)))
     for frame, recorded in zip(frames, FRAMES, strict=False):
         assert np.array_equal(frame.color, recorded.color)
         np.testing.assert_allclose(frame.depth_m, recorded.depth_m, atol=1e-6)
