@@ -15,12 +15,11 @@ from rgbd_perception.sources.video import VideoSource
 Recording = BagSource | FolderSource | VideoSource
 
 
-def open_recording(path: Path, given: TopicSettings, target_frame: str = "") -> Recording:
+def open_recording(path: Path, given: TopicSettings) -> Recording:
     """A bag's frames carry a pose for each TF frame that the settings name."""
     if not path.exists():
         raise PerceptionError(f"input {path} does not exist")
-    values = given.model_dump(include=set(PerceptionSettings.model_fields))
-    settings = PerceptionSettings(**values | ({"target_frame": target_frame} if target_frame else {}))
+    settings = PerceptionSettings(**given.model_dump(include=set(PerceptionSettings.model_fields)))
     if is_bag(path):
         return BagSource(path, settings)
     if wanted_frames(settings):

@@ -61,13 +61,15 @@ class VideoSource(Notes):
 
     def _lacks_frames(self, times_s: list[float]) -> bool:
         """FFmpeg passes over some damage without a word. But the stated count of frames may be only an estimate."""
-        if self.path.suffix.lower() == ".avi" or len(times_s) < 2:  # An AVI has an exact count, and no times.
+        if not self.rate or len(times_s) < 2:
             return True
-        if not self.rate:
-            return False
-        steps = np.diff(times_s) * self.rate
-        has_gap = steps.max() > GAP_FRAMES and np.mean(np.abs(steps - 1) < 0.1) > 0.9
-        return bool(has_gap or times_s[-1] + LENGTH_SLACK_S < (self._count - 1) / self.rate)
+        steps_s = np.diff(times_s)
+        period_s = float(np.median(steps_s))
+        is_steady = np.mean(np.abs(steps_s / period_s - 1) < 0.1) > 0.9 if period_s else False
+        # An AVI only counts its frames, so a hole in it shows as an early end. Its count is that of the pictures.
+        slack_s = GAP_FRAMES * period_s if self.path.suffix.lower() == ".avi" else max(LENGTH_SLACK_S, period_s)
+        ends_early = times_s[-1] + slack_s < (self._count - 1) / self.rate
+        return bool(ends_early or (is_steady and steps_s.max() > GAP_FRAMES * period_s))
 
     def _stored_frames(self) -> int:
         """A video that was trimmed without being encoded again holds, and counts, frames that it does not show."""
