@@ -31,6 +31,8 @@ class Recipe(BaseModel):
     weight_decay: float = Field(0.05, ge=0)
     perceptual_weight: float = Field(0.01, ge=0)
     """Of HRGAN's VGG16 loss. At 0, VGG16 is not downloaded."""
+    detector: str = ""
+    """For HRGAN: a detector whose loss on the corrected images counts too. `shipped`, `permissive` or a path."""
     seed: int = Field(0, ge=0)
     terms: str = ""
     remember: bool = True

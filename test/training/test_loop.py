@@ -101,6 +101,14 @@ def test_the_perceptual_loss_compares_vgg_features(frames, monkeypatch):
     torch.testing.assert_close(task([{"color": color, "clean": clean}])["perceptual"], expected)
 
 
+def test_the_detectors_loss_reaches_hrgan_and_leaves_the_detector_alone(frames, tmp_path):
+    training = loop.Training(recipe("hrgan", frames, detector="permissive", batch=6), tmp_path)
+    task = training._task
+    task(training._batches[0])["detector"].backward()
+    assert task.network.generator.head.weight.grad.any()
+    assert not task._detector.training and not [name for name in task.state_dict() if "detector" in name]
+
+
 def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, tmp_path):
     plan = {"network": "rd_ssd", "steps": 2, "batch": 2, "crop": 64, "data": [{"path": frames.name}]}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump(plan))

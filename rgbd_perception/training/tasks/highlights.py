@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,14 @@ from torch import Tensor
 from rgbd_perception.datasets.augmentation import augment, compositing
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.cards import SIZE_STEP, Checkpoint
+from rgbd_perception.networks.checkpoint import load_network
 from rgbd_perception.networks.hrgan import HRGAN, apply_correction, patch_discriminator
+from rgbd_perception.networks.rd_ssd import RDSSD
+from rgbd_perception.resources import weights_path
 from rgbd_perception.training import losses
 from rgbd_perception.training.recipe import Recipe
+from rgbd_perception.training.tasks.detection import detection_losses, fruit_labels
 from rgbd_perception.training.tasks.task import Batch, Task, stacked, to_tensor
 
 
@@ -28,12 +34,18 @@ class HighlightRemoval(Task):
     mixed = follows_hrgan = False
     network: HRGAN
     ADVERSARIAL_WEIGHT = 1e-3
+    DETECTOR_WEIGHT = 4.0
     FAINT_ERROR = 2e-4
     """The pixel loss is the logarithm of a crop's squared error plus this, so that faint highlights count too."""
 
     def __init__(self, network: HRGAN, recipe: Recipe) -> None:
         super().__init__(network, recipe)
         self.discriminator = patch_discriminator(network.config.discriminator_width)
+        self._detector: RDSSD | None = None
+        if recipe.detector:
+            detector = load_network(Checkpoint.open(weights_path(recipe.detector, "rd_ssd"), "rd_ssd"))
+            # Not a submodule, so that it is neither trained, nor put in training mode, nor saved with the run.
+            object.__setattr__(self, "_detector", detector.requires_grad_(False))
         self.perceptual_weight = recipe.perceptual_weight
         if self.perceptual_weight:
             vgg: Any = timm.create_model("vgg16.tv_in1k", pretrained=True)
@@ -52,9 +64,10 @@ class HighlightRemoval(Task):
     def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
         assert crop.clean is not None
         color, clean = augment.relight(rng, crop.frame.color, crop.clean)
-        if rng.uniform() < 0.3:
+        if rng.uniform() < 0.3:  # In other hues, the fruit's labels no longer hold.
             color, clean = augment.recolor(rng, color, clean)
-        return {"color": to_tensor(color), "clean": to_tensor(clean)}
+            return {"color": to_tensor(color), "clean": to_tensor(clean)}
+        return {"color": to_tensor(color), "clean": to_tensor(clean)} | fruit_labels(crop, dataset.source.cuts)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         color, clean = stacked(batch, "color"), stacked(batch, "clean")
@@ -81,4 +94,21 @@ class HighlightRemoval(Task):
                 self.vgg(self.network.normalize(F.avg_pool2d(x[:some], self.oversample))) for x in (generated, clean)
             )
             terms["perceptual"] = self.perceptual_weight * F.mse_loss(seen, wanted)
+        if self._detector and (labelled := [row for row, item in enumerate(batch) if "boxes_xyxy" in item]):
+            loss = self._detector_loss(self._detector, generated[labelled], [batch[row] for row in labelled])
+            terms["detector"] = self.DETECTOR_WEIGHT * loss
         return terms
+
+    def _detector_loss(self, detector: RDSSD, images: Tensor, labels: Batch) -> Tensor:
+        """At the scale at which the detector sees frames, and without depth."""
+        scale = math.sqrt(math.prod(detector.config.input_size) / math.prod(self.network.config.input_size))
+        side = detector.config.input_size[0]
+        if detector.config.keep_aspect:
+            side = SIZE_STEP * round(images.shape[3] * scale / self.oversample / SIZE_STEP)
+        resized, no_depth = F.interpolate(images, (side, side), mode="bilinear"), side // detector.config.depth_stride
+        raw = detector.to(images.device)(resized, images.new_zeros(len(images), 1, no_depth, no_depth))
+        batch = [
+            item | {"color": image, "boxes_xyxy": item["boxes_xyxy"] * side / images.shape[3]}
+            for item, image in zip(labels, resized, strict=True)
+        ]
+        return torch.stack(list(detection_losses(detector, raw, batch).values())).sum()
