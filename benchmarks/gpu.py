@@ -16,6 +16,7 @@ import torch
 
 from rgbd_perception.engines.inference import Networks
 from rgbd_perception.engines.on_gpu import OnGpu
+from rgbd_perception.engines.route import Route
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.checkpoint import load_network, save_untrained
 from rgbd_perception.pipeline import open_networks
@@ -37,7 +38,9 @@ def eager(networks: Networks, device: str) -> Callable[[], object]:
     calls = []
     for network in filter(None, networks):
         width, height = network.inputs.size_for(*FRAME.size)
-        inputs = [torch.rand(1, channels, height, width, device=device) for channels in (3, 1)]
+        stride = network.inputs.depth_stride
+        shapes = (1, 3, height, width), (1, 1, height // stride, width // stride)
+        inputs = [torch.rand(shape, device=device) for shape in shapes]
         eager_network = load_network(network).requires_grad_(False).to(device)
         calls.append(partial(eager_network, *inputs[: 1 if network is networks.hrgan else 2]))
 
@@ -57,7 +60,7 @@ def compare(preset: str, device: str = "cuda", count: int = 100) -> None:
     eager_ms = median_ms(eager(networks, device), count)
     print(f"{preset:<9}eager    {eager_ms:7.2f} ms")
     for name in ("cuda", "tensorrt") if find_spec("torch_tensorrt") else ("cuda",):
-        ms = median_ms(partial(OnGpu(networks, [name], device).infer, FRAME), count)
+        ms = median_ms(partial(OnGpu(Route(networks), [name], device).infer, FRAME), count)
         print(f"{preset:<9}{name:<9}{ms:7.2f} ms, {1000 / ms:.0f} FPS, {eager_ms / ms:.1f} times eager")
 
 

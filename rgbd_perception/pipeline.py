@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from rgbd_perception.engines import make_engine
 from rgbd_perception.engines.inference import Inference, Networks
+from rgbd_perception.engines.route import timed
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.cards import Checkpoint, NetworkName
@@ -40,18 +39,11 @@ def open_networks(settings: PipelineSettings) -> Networks:
     )
 
 
-@contextmanager
-def _timed(stage_ms: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    stage_ms[stage] = 1000 * (time.perf_counter() - start)
-
-
 class Pipeline:
     """One thread at a time may use it.
 
     `settings` may be replaced between frames, to change `min_score` and the rules of what is offered.
-    With `build_apart`, OpenVINO engines are built in a child process, which ends when that event is set.
+    Setting the event `build_apart` ends the child process that builds engines, if one is at work.
     """
 
     def __init__(self, settings: PipelineSettings | None = None, build_apart: threading.Event | None = None) -> None:
@@ -62,7 +54,7 @@ class Pipeline:
                 f"the segmenter {settings.segmenter_weights} has the classes {', '.join(classes)}, "
                 f"where {', '.join(RICE_CLASSES)} are needed"
             )
-        self._engine = make_engine(settings.engine, networks, build_apart)
+        self._engine = make_engine(settings.engine, networks, build_apart, settings.detail)
         self._beside = ThreadPoolExecutor(1)
 
     @property
@@ -71,6 +63,7 @@ class Pipeline:
 
     def warm_up(self, size: tuple[int, int] = (960, 540)) -> None:
         """Builds the engines now, so that the first frame of these proportions is as quick as the rest."""
+        self._engine.prepare(size)
         self.process(RgbdFrame(np.zeros((size[1], size[0], 3), np.uint8)))
 
     def process(self, frame: RgbdFrame, tracker: Tracker | None = None, clean: bool = False) -> Result:
@@ -78,9 +71,8 @@ class Pipeline:
         start = time.perf_counter()
         if max(frame.size) > MAX_ASPECT * min(frame.size):
             raise PerceptionError(f"an image of {frame.size[0]}x{frame.size[1]} is too thin to show a crop")
-        stage_ms: dict[str, float] = {}
-        with _timed(stage_ms, "highlights"):
-            seen = self._engine.infer(frame)
+        seen = self._engine.infer(frame)
+        stage_ms = seen.stage_ms
         rice = (
             self._beside.submit(self._find_rice, frame, seen, tracker, stage_ms) if self._networks.segmenter else None
         )
@@ -97,9 +89,8 @@ class Pipeline:
     def _find_rice(
         self, frame: RgbdFrame, seen: Inference, tracker: Tracker | None, stage_ms: dict[str, float]
     ) -> tuple[np.ndarray, Spikes | None, Canopy | None]:
-        with _timed(stage_ms, "segment"):
-            mask = seen.mask()
-        with _timed(stage_ms, "spikes"):
+        mask = seen.mask()
+        with timed(stage_ms, "spikes"):
             cell_m = self.settings.canopy_cell
             grid = tracker.canopy_grid(cell_m) if tracker else CanopyGrid(cell_m)
             return mask, None if frame.blindness else find_spikes(mask, frame), grid.update(mask, frame)
@@ -110,7 +101,8 @@ class Pipeline:
         detector, settings = self._networks.detector, self.settings
         if not detector:
             return Result()
-        with _timed(stage_ms, "detect"):
-            boxes = to_tomatoes(seen.predictions(), settings.min_score, frame.size, declared_outputs(detector.card))
-        with _timed(stage_ms, "targets"):
+        predictions = seen.predictions()
+        with timed(stage_ms, "boxes"):
+            boxes = to_tomatoes(predictions, settings.min_score, frame.size, declared_outputs(detector.card))
+        with timed(stage_ms, "targets"):
             return find_targets(boxes, frame, tracker, settings)

@@ -76,4 +76,4 @@ def test_only_the_wanted_crop_is_looked_for(shots):
     result = Pipeline(PipelineSettings(crops="rice", engine="torch", highlight_removal=False)).process(shots[0].frame)
     assert result.tomatoes is None
     assert np.mean(result.rice_mask > 0) < 0.02
-    assert set(result.stage_ms) == {"highlights", "segment", "spikes", "total"}
+    assert set(result.stage_ms) == {"segment", "spikes", "total"}

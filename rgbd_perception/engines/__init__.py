@@ -1,16 +1,21 @@
-"""Ways to run the networks, behind one interface."""
+"""Ways to run the networks, behind one interface. docs/engines.md describes them."""
 
 from __future__ import annotations
 
 import ctypes
 import logging
 import threading
+from collections.abc import Callable
 from importlib.util import find_spec
+from typing import TypeVar
 
-from rgbd_perception.engines.inference import Engine, EngineError, Inference, Networks
+from rgbd_perception.engines.backends import find_backends
+from rgbd_perception.engines.inference import Engine, EngineError, Inference, Networks, Size
 from rgbd_perception.engines.on_cpu import OnCpu
+from rgbd_perception.engines.route import Route
 from rgbd_perception.frame import RgbdFrame
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -22,15 +27,21 @@ class _FirstThatWorks:
     def name(self) -> str:
         return self._engines[0].name
 
+    def prepare(self, size: Size) -> None:
+        self._try(lambda engine: engine.prepare(size))
+
     def infer(self, frame: RgbdFrame) -> Inference:
+        return self._try(lambda engine: engine.infer(frame))
+
+    def _try(self, work: Callable[[Engine], T]) -> T:
         try:
-            return self._engines[0].infer(frame)
+            return work(self._engines[0])
         except EngineError as error:
             if len(self._engines) == 1:
                 raise
             del self._engines[0]
             log.warning("%s; using %s", error, self.name)
-            return self.infer(frame)
+            return self._try(work)
 
 
 def has_gpu() -> bool:
@@ -43,18 +54,26 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def make_engine(name: str, networks: Networks, build_apart: threading.Event | None = None) -> Engine:
-    """`auto` takes the fastest engine that is installed and passes its check. Any other name is meant as it is."""
-    on_cpu = ["openvino", "openvino_fp32", "torch"] if find_spec("openvino") else ["torch"]
-    if name not in ("auto", "cuda", "tensorrt"):
-        return OnCpu(networks, [name], build_apart)
-    if not has_gpu():
-        if name != "auto":
-            raise EngineError(f"engine {name} needs an NVIDIA GPU, and torch finds none: use engine auto")
-        return OnCpu(networks, on_cpu, build_apart)
-    from rgbd_perception.engines.on_gpu import OnGpu
+def make_engine(name: str, networks: Networks, stopping: threading.Event | None = None, detail: float = 1.0) -> Engine:
+    """`auto` takes the fastest engine that is installed and passes its check. Any other name is meant as it is.
 
-    if name != "auto":
-        return OnGpu(networks, [name])
-    on_gpu = ["tensorrt", "cuda"] if find_spec("torch_tensorrt") else ["cuda"]
-    return _FirstThatWorks(OnGpu(networks, on_gpu), OnCpu(networks, on_cpu))
+    Setting `stopping` ends a build that is under way. `detail` enlarges the detector's input.
+    """
+    route, backends = Route(networks, detail), find_backends()
+    if name == "auto":
+        backends = {each: backend for each, backend in backends.items() if find_spec(backend.package)}
+    elif name in backends:
+        backends = {name: backends[name]}
+    else:
+        raise EngineError(f"there is no engine {name}: choose auto, {', '.join(backends)}")
+    on_gpu, on_cpu = ([each for each in backends if backends[each].device == device] for device in ("cuda", "cpu"))
+    engines: list[Engine] = []
+    if on_gpu and has_gpu():
+        from rgbd_perception.engines.on_gpu import OnGpu
+
+        engines.append(OnGpu(route, on_gpu))
+    if on_cpu:
+        engines.append(OnCpu(route, on_cpu, stopping))
+    if not engines:
+        raise EngineError(f"engine {name} needs an NVIDIA GPU, and torch finds none: use engine auto")
+    return _FirstThatWorks(*engines)

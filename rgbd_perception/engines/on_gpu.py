@@ -1,33 +1,76 @@
-"""The networks on a GPU: one upload a frame, and one CUDA graph from there to the mask and the likeliest boxes."""
+"""The route on a GPU: one upload a frame, and one CUDA graph from there to the mask and the likeliest boxes."""
 
 from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rgbd_perception.engines.inference import EngineError, Inference, Networks
-from rgbd_perception.engines.runner import Runner, engine_names
+from rgbd_perception.engines.backends import Run
+from rgbd_perception.engines.inference import Inference, Size
+from rgbd_perception.engines.route import Route, timed
+from rgbd_perception.engines.runner import Runner
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.networks.cards import Checkpoint
 from rgbd_perception.networks.hrgan import apply_correction
 from rgbd_perception.networks.outputs import FRUIT, MAX_CANDIDATES
 
 KEPT_SIZES = 4
+"""How many frame sizes keep their buffers and their CUDA graph."""
 Outputs = dict[str, Tensor]
 log = logging.getLogger(__name__)
 
 
-def _resize_color(color: Tensor, size: tuple[int, int]) -> Tensor:
-    """As `frame.resize_color` does."""
-    while color.shape[3] >= 2 * size[0] and color.shape[2] >= 2 * size[1]:
-        color = F.interpolate(color, (color.shape[2] // 2, color.shape[3] // 2), mode="bilinear")
-    return F.interpolate(color, size[::-1], mode="bilinear").contiguous()
+def _planar(color: Tensor) -> Tensor:
+    return color.permute(0, 3, 1, 2).float()
+
+
+def _interleaved(color: Tensor) -> Tensor:
+    return color.permute(0, 2, 3, 1).half().contiguous()
+
+
+class _Images:
+    """`route.Images` in torch, on the buffers that each frame of one size is uploaded to."""
+
+    def __init__(self, color: Tensor, depth_m: Tensor) -> None:
+        self._color, self._depth_m = color[None], depth_m[None, None]
+        self._constant: Tensor | None = None
+
+    def color(self, size: Size) -> Tensor:
+        """As `frame.resize_color` does."""
+        color = _planar(self._color)
+        while color.shape[3] >= 2 * size[0] and color.shape[2] >= 2 * size[1]:
+            color = F.interpolate(color, (color.shape[2] // 2, color.shape[3] // 2), mode="bilinear")
+        return _interleaved(F.interpolate(color, size[::-1], mode="bilinear"))
+
+    def depth(self, size: Size, stride: int) -> Tensor:
+        depth_m = F.interpolate(self._depth_m, size[::-1], mode="nearest-exact")
+        return depth_m[..., ::stride, ::stride].half().contiguous()
+
+    def cells(self, color: Tensor, side_px: int) -> Tensor:
+        return _interleaved(F.avg_pool2d(_planar(color), side_px))
+
+    def corrected(self, color: Tensor, correction: Tensor | None, gains: Tensor | None = None) -> Tensor:
+        if correction is not None:
+            color = _interleaved(255 * apply_correction(_planar(color) / 255, correction[None].float()))
+        return color if gains is None else (color * gains).clamp(max=255)
+
+    def mask(self, scores: Tensor) -> Tensor:
+        return F.interpolate(scores.float(), self._depth_m.shape[2:], mode="bilinear")[0].argmax(0).to(torch.uint8)
+
+    def constant(self, array: np.ndarray) -> Tensor:
+        if self._constant is None:  # On the first run, as a CUDA graph cannot record an upload.
+            self._constant = torch.from_numpy(array).to(self._color.device)
+        return self._constant
+
+    def beside(self, work: Callable[[], Any]) -> Callable[[], Any]:
+        result = work()
+        return lambda: result
 
 
 def _captured(forward: Callable[[], Outputs]) -> Callable[[], Outputs]:
@@ -54,48 +97,33 @@ def _captured(forward: Callable[[], Outputs]) -> Callable[[], Outputs]:
 
 
 class _ForOneSize:
-    """The buffers and the graph for frames of one size."""
+    """The graph for frames of one size, and everything that it reads: a CUDA graph itself holds only addresses."""
 
-    def __init__(self, size: tuple[int, int], networks: Networks, runners: dict[str, Runner], device: str) -> None:
-        self._size, self._networks, self._runners, self._on_cuda = size, networks, runners, device == "cuda"
-        pixels = size[0] * size[1]
-        self._staged = torch.zeros(7 * pixels, dtype=torch.uint8, pin_memory=self._on_cuda)
+    def __init__(self, size: Size, route: Route, stages: Mapping[str, Run], device: str) -> None:
+        self._size, self._route, self._stages, self._on_cuda = size, route, stages, device == "cuda"
+        bytes_a_pixel = 4 + 3  # Depth in FP32, and colour.
+        self._staged = torch.zeros(bytes_a_pixel * size[0] * size[1], dtype=torch.uint8, pin_memory=self._on_cuda)
         self._uploaded = torch.zeros_like(self._staged, device=device)
-        self._depth_m, self._color = self._images(self._uploaded)
-        self._staged_depth_m, self._staged_color = (image.numpy() for image in self._images(self._staged))
-        outputs = self._forward()  # Builds and checks the stages.
-        self._run = _captured(self._forward) if self._on_cuda else self._forward
+        self._images = _Images(*self._views(self._uploaded))
+        self._staged_color, self._staged_depth_m = (image.numpy() for image in self._views(self._staged))
         self._landed = {
-            key: torch.empty(t.shape, dtype=t.dtype, pin_memory=self._on_cuda) for key, t in outputs.items()
+            key: torch.empty(t.shape, dtype=t.dtype, pin_memory=self._on_cuda) for key, t in self._forward().items()
         }
+        self._run = _captured(self._forward) if self._on_cuda else self._forward
 
-    def _images(self, block: Tensor) -> tuple[Tensor, Tensor]:
+    def _views(self, block: Tensor) -> tuple[Tensor, Tensor]:
         width, height = self._size
         depth, color = block.split([4 * width * height, 3 * width * height])
-        return depth.view(torch.float32).view(height, width), color.view(height, width, 3)
+        return color.view(height, width, 3), depth.view(torch.float32).view(height, width)
 
     def _forward(self) -> Outputs:
-        hrgan, segmenter, detector = self._networks
-        color, outputs = self._color.permute(2, 0, 1)[None].float(), {}
-        if hrgan:
-            small = _resize_color(color, hrgan.inputs.size_for(*self._size))
-            outputs["correction"] = self._runners["hrgan"](small.half())[0].float()
-
-        def inputs(network: Checkpoint) -> tuple[Tensor, Tensor]:
-            size, step = network.inputs.size_for(*self._size), network.inputs.depth_stride
-            resized = _resize_color(color, size)
-            if hrgan:
-                resized = 255 * apply_correction(resized / 255, outputs["correction"][None])
-            depth_m = F.interpolate(self._depth_m[None, None], size[::-1], mode="nearest-exact")
-            return resized.half(), depth_m[..., ::step, ::step].half().contiguous()
-
-        if segmenter:
-            scores = self._runners["segmenter"](*inputs(segmenter)).float()
-            scores = F.interpolate(scores, self._size[::-1], mode="bilinear")
-            outputs["mask"] = scores[0].argmax(0).to(torch.uint8)
-        if detector:
-            (resized, depth_m), detect = inputs(detector), self._runners["detector"]
-            predictions = detect(resized, detect(depth_m))[0].float()
+        seen, outputs = self._route.run(self._images, self._size, self._stages), {}
+        if seen.correction is not None:
+            outputs["correction"] = seen.correction.float()
+        if "segment" in self._stages:
+            outputs["mask"] = seen.mask()
+        if "detect" in self._stages:
+            predictions = seen.predictions()
             likely = predictions[FRUIT].argsort(descending=True, stable=True)[:MAX_CANDIDATES]
             outputs["predictions"] = predictions.index_select(1, likely)
         return outputs
@@ -113,22 +141,28 @@ class _ForOneSize:
 class OnGpu:
     """With `device` set to cpu, it runs the same steps in the same precision, but for the CUDA graph."""
 
-    def __init__(self, networks: Networks, engines: Sequence[str], device: str = "cuda") -> None:
-        self._runners = {
-            name: Runner(each, engines, device=device) for name, each in networks._asdict().items() if each
-        }
+    def __init__(self, route: Route, backends: Sequence[str], device: str = "cuda") -> None:
+        self._runner = runner = Runner(route, backends, device)
         self._for_size = functools.lru_cache(KEPT_SIZES)(
-            lambda size: _ForOneSize(size, networks, self._runners, device)
+            lambda size: _ForOneSize(size, route, runner.stages_for(size), device)
         )
 
     @property
     def name(self) -> str:
-        return engine_names(self._runners.values())
+        return self._runner.name
+
+    def prepare(self, size: Size) -> None:
+        self._runner.prepare(size)
+        self._for_size.cache_clear()  # A graph may have recorded a stage before it was tuned.
+        with self._runner.running():
+            self._for_size(size)
 
     def infer(self, frame: RgbdFrame) -> Inference:
-        try:
+        if not self._runner.built:
+            self.prepare(frame.size)
+        with self._runner.running():
             for_size = self._for_size(frame.size)
-        except RuntimeError as error:  # Such as a torch that was not built for this GPU.
-            raise EngineError(f"engine {self.name} cannot use the GPU ({str(error).splitlines()[0]})") from error
-        outputs = for_size(frame)
-        return Inference(outputs.get("correction"), lambda: outputs["mask"], lambda: outputs["predictions"])
+        stage_ms: dict[str, float] = {}
+        with timed(stage_ms, "networks"):
+            outputs = for_size(frame)
+        return Inference(outputs.get("correction"), lambda: outputs["mask"], lambda: outputs["predictions"], stage_ms)

@@ -1,60 +1,102 @@
-"""The networks with their pre- and post-processing, as the graphs that an engine runs.
+"""The networks with their pre- and post-processing, as the graphs that a backend compiles.
 
-Colour is (1, 3, H, W) from 0 to 255, and depth (1, 1, h, w) metres, already at the network's sizes.
+Colour is (1, H, W, 3) from 0 to 255, as a camera gives it. Depth is (1, 1, h, w) metres. Both are at the network's
+sizes already. A stage works at any size, and gives one tensor.
 """
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgbd_perception.engines.runner import Shapes
+from rgbd_perception.engines.inference import Size
+from rgbd_perception.engines.made_up_scene import made_up_scene
+from rgbd_perception.engines.route import prior_shares
+from rgbd_perception.networks import int8
 from rgbd_perception.networks.boxes import from_offsets
-from rgbd_perception.networks.cards import Checkpoint
+from rgbd_perception.networks.cards import LIGHT_CELL_PX, Checkpoint
 from rgbd_perception.networks.checkpoint import load_network
-from rgbd_perception.networks.common import Network
-from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
-from rgbd_perception.networks.int8 import rounded
+from rgbd_perception.networks.color_constancy import BRIGHTEST
 from rgbd_perception.networks.outputs import BOX, FRUIT
-from rgbd_perception.networks.rd_ssd import RDSSD
+
+COLOR_AXES, DEPTH_AXES, PRIOR_AXES = (1, 2), (2, 3), (2,)
+COMPARED_PRIORS = 100
+"""The detector's stages are checked on this many priors, the likeliest."""
 
 
 class Stage(nn.Module):
-    unit: Tensor
+    sized_axes: ClassVar[tuple[tuple[int, ...], ...]]
+    """For each input, the axes whose length follows the image's size."""
     tolerance: ClassVar[float]
     """The most that `error` may be in an engine that works. A broken one is off by several times this."""
+    unit: Tensor
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.network = network
+        self.checkpoint = checkpoint
+        self.network: Any = load_network(checkpoint)
         self.register_buffer("unit", torch.tensor(1 / 255))  # A buffer, so that it follows the engine's precision.
 
     def scaled(self, color: Tensor) -> Tensor:
-        return color.to(self.unit.dtype) * self.unit
+        return color.permute(0, 3, 1, 2).to(self.unit.dtype) * self.unit
+
+    def in_int8(self) -> Stage:
+        """Makes the convolutions round as INT8 does, if the checkpoint has ranges for them."""
+        ranges = int8.read_pixels_alike(self.network, self.checkpoint.card.int8_ranges, 255 * float(self.unit))
+        self.network = int8.rounded(self.network, ranges)
+        return self
+
+    def example(self, size: Size) -> tuple[Tensor, ...]:
+        """Inputs to trace and to check it with."""
+        color, depth_m = made_up_scene(size)
+        stride = self.checkpoint.inputs.depth_stride
+        return color, depth_m[..., ::stride, ::stride].contiguous()
+
+    def for_fp16(self, example: Sequence[Tensor], device: str) -> list[Tensor]:
+        """The inputs as an FP16 engine takes them."""
+        return [tensor.to(device, torch.float16) for tensor in example]
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         return (found - wanted).abs().mean()
 
+    def check(self, example: Sequence[Tensor], found: Tensor) -> None:
+        """Raises unless what an engine made of the example is near what this stage, in FP32, makes of it."""
+        error = float(self.error(found.float().cpu(), self(*example).float()))
+        if not error <= self.tolerance:
+            raise ArithmeticError(f"its results differ from FP32's by {error:.2f}")
+
+
+def _cells(color: Tensor, side_px: int) -> Tensor:
+    means = F.avg_pool2d(color.permute(0, 3, 1, 2).float(), side_px)
+    return means.permute(0, 2, 3, 1).round().to(torch.uint8).contiguous()
+
 
 class FindHighlights(Stage):
-    tolerance = 0.02
+    """From colour, and its mean in each cell of the correction, to the correction."""
 
-    def forward(self, color: Tensor) -> Tensor:
-        return self.network(self.scaled(color))[0]
+    sized_axes, tolerance = (COLOR_AXES, COLOR_AXES), 0.02
+
+    def forward(self, color: Tensor, cells: Tensor) -> Tensor:
+        return self.network.correct(self.scaled(color), self.scaled(cells))[0]
+
+    def example(self, size: Size) -> tuple[Tensor, ...]:
+        color = super().example(size)[0]
+        return color, _cells(color, self.network.config.stride)
 
 
 class Segment(Stage):
     """Gives each class's logit on a scale of 0 to 255, in colour's type: uint8 is quick to move and resize."""
 
-    tolerance = 0.1
+    sized_axes, tolerance = (COLOR_AXES, DEPTH_AXES), 0.1
     STEPS_A_LOGIT = 6
-    network: ConvNeXtCMFFM
 
-    def __init__(self, network: ConvNeXtCMFFM) -> None:
-        super().__init__(network)
-        network.centre_logits()
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        self.network.centre_logits()
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
         logits = self.network.cell_logits(self.scaled(color), depth_m)
@@ -66,18 +108,38 @@ class Segment(Stage):
         return ((short > self.STEPS_A_LOGIT / 2) | found.isnan()).float().mean()
 
 
+class ReadLight(Stage):
+    """The detector's colour constancy: from an image's cells to the (1, 3) gains that `Detect` wants applied.
+
+    It is a stage apart because it need not wait for HRGAN, and because a CPU applies gains far quicker outside a graph.
+    """
+
+    sized_axes, tolerance = (COLOR_AXES,), 0.02
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return self.network.color_constancy.gains(self.scaled(cells))[0] / BRIGHTEST
+
+    def in_int8(self) -> Stage:
+        return self  # It has no convolutions.
+
+    def example(self, size: Size) -> tuple[Tensor, ...]:
+        return (_cells(super().example(size)[0], LIGHT_CELL_PX),)
+
+
 def _likeliest(found: Tensor, wanted: Tensor) -> Tensor:
-    return torch.maximum(found, wanted)[0, FRUIT].topk(min(100, found.shape[2])).indices
+    return torch.maximum(found, wanted)[0, FRUIT].topk(min(COMPARED_PRIORS, found.shape[2])).indices
 
 
 class ReadDepth(Stage):
     """The detector's depth branch, which takes no colour."""
 
-    tolerance = 0.1
-    network: RDSSD
+    sized_axes, tolerance = (DEPTH_AXES,), 0.1
 
     def forward(self, depth_m: Tensor) -> Tensor:
         return self.network.read_depth(depth_m)
+
+    def example(self, size: Size) -> tuple[Tensor, ...]:
+        return super().example(size)[1:]
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         likely = _likeliest(found, wanted)
@@ -85,21 +147,32 @@ class ReadDepth(Stage):
 
 
 class Detect(Stage):
-    """From colour and what `ReadDepth` gave, to (1, CHANNELS, priors) with corners as shares of the image."""
+    """From colour, what `ReadDepth` gave and the priors, to (1, channels, priors) with corners as shares of the image.
 
-    tolerance = 0.1
-    network: RDSSD
+    With colour constancy, colour comes with `ReadLight`'s gains applied, and 255 stands for BRIGHTEST. The priors and
+    the result are FP32 in every engine, as FP16 would put a box out by half a pixel.
+    """
 
-    def __init__(self, network: RDSSD, height: int, width: int) -> None:
-        super().__init__(network)
-        # As integers, so that FP16 does not round them: it would put a box out by half a pixel.
-        shares = network.priors(width, height) / torch.tensor(2 * (width, height))
-        self.register_buffer("priors", (shares.T[None] * 2**20).int().contiguous())
+    sized_axes, tolerance = (COLOR_AXES, PRIOR_AXES, PRIOR_AXES), 0.1
 
-    def forward(self, color: Tensor, by_depth: Tensor) -> Tensor:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        if self.network.color_constancy:
+            self.network.color_constancy = None
+            self.unit *= BRIGHTEST
+
+    def forward(self, color: Tensor, by_depth: Tensor, priors: Tensor) -> Tensor:
         predictions = self.network.detect(self.scaled(color), by_depth).float()
-        corners = from_offsets(predictions[:, BOX], self.get_buffer("priors").float() / 2**20)
-        return torch.cat([corners, predictions[:, FRUIT:]], 1)
+        return torch.cat([from_offsets(predictions[:, BOX], priors), predictions[:, FRUIT:]], 1)
+
+    def example(self, size: Size) -> tuple[Tensor, ...]:
+        color, depth_m = super().example(size)
+        priors = torch.from_numpy(prior_shares(self.checkpoint, size))
+        return (color / (255 * self.unit)).round().to(torch.uint8), self.network.read_depth(depth_m), priors
+
+    def for_fp16(self, example: Sequence[Tensor], device: str) -> list[Tensor]:
+        *others, priors = example
+        return [*super().for_fp16(others, device), priors.to(device)]
 
     def error(self, found: Tensor, wanted: Tensor) -> Tensor:
         """Of the likeliest priors: the mean error of the probabilities, or ten times that of the corners."""
@@ -108,12 +181,14 @@ class Detect(Stage):
         return (found - wanted).abs().mean(1).max()
 
 
-def make_stage(checkpoint: Checkpoint, shapes: Shapes, int8: bool = False) -> Stage:
-    network, name = load_network(checkpoint), checkpoint.card.network
-    if name == "rd_ssd":
-        stage: Stage = ReadDepth(network) if len(shapes) == 1 else Detect(network, *shapes[0][2:])
-    else:
-        stage = FindHighlights(network) if name == "hrgan" else Segment(network)
-    if int8:
-        stage.network = rounded(network, checkpoint.card.int8_ranges)
-    return stage.eval().requires_grad_(False)
+STAGES: dict[str, type[Stage]] = {
+    "find_highlights": FindHighlights,
+    "segment": Segment,
+    "read_light": ReadLight,
+    "read_depth": ReadDepth,
+    "detect": Detect,
+}
+
+
+def make_stage(name: str, checkpoint: Checkpoint) -> Stage:
+    return STAGES[name](checkpoint).eval().requires_grad_(False)

@@ -1,30 +1,12 @@
-"""RD-SSD's priors, and boxes as offsets from them."""
+"""Boxes as offsets from RD-SSD's priors."""
 
 from __future__ import annotations
-
-import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torchvision.ops import box_convert
 
 CENTRE_VARIANCE, SIZE_VARIANCE = 0.1, 0.2
-
-
-def make_priors(
-    width: int, height: int, strides: Sequence[int], sizes: Sequence[Sequence[tuple[float, float]]]
-) -> Tensor:
-    """(priors, 4) as centre and size, ordered by map, size, row and column."""
-    maps = []
-    for stride, cell_sizes in zip(strides, sizes, strict=True):
-        columns, rows = math.ceil(width / stride), math.ceil(height / stride)
-        priors = torch.empty(rows, columns, len(cell_sizes), 4)
-        priors[..., 0] = ((torch.arange(columns) + 0.5) * width / columns)[:, None]
-        priors[..., 1] = ((torch.arange(rows) + 0.5) * height / rows)[:, None, None]
-        priors[..., 2:] = torch.tensor(cell_sizes)
-        maps.append(priors.permute(2, 0, 1, 3).reshape(-1, 4))
-    return torch.cat(maps)
 
 
 def to_offsets(boxes_xyxy: Tensor, priors: Tensor) -> Tensor:

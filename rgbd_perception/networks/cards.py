@@ -14,9 +14,12 @@ from safetensors import SafetensorError, safe_open
 
 from rgbd_perception.errors import PerceptionError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""From version 2 on, a detector may declare its outputs. Version 1 opens as it is."""
 METADATA_KEY = "rgbd_perception"
 SIZE_STEP = 32
+LIGHT_CELL_PX = 8
+"""The side of the squares whose mean colours the detector's colour constancy reads."""
 NetworkName = Literal["hrgan", "convnext_cmffm", "rd_ssd"]
 Int8Range = float | list[tuple[float, float]]
 """The peak of a convolution's input, or the peak and mean of each channel. Peaks are negative if it has both signs."""
@@ -35,12 +38,15 @@ class NetworkConfig(BaseModel):
     depth_stride: PositiveInt = 1
     """The depth branch reads every n-th pixel."""
 
-    def size_for(self, width: int, height: int) -> tuple[int, int]:
-        """The input size for an image: as many pixels as `input_size`, in the image's own proportions."""
+    def size_for(self, width: int, height: int, detail: float = 1.0) -> tuple[int, int]:
+        """The input size for an image: as many pixels as `input_size`, in the image's own proportions.
+
+        `detail` then multiplies both sides.
+        """
         if not self.keep_aspect:
             return self.input_size
         scale = math.sqrt(math.prod(self.input_size) / (width * height))
-        scale = (scale if self.enlarge else min(scale, 1)) / SIZE_STEP
+        scale = detail * (scale if self.enlarge else min(scale, 1)) / SIZE_STEP
         return SIZE_STEP * max(1, round(width * scale)), SIZE_STEP * max(1, round(height * scale))
 
 

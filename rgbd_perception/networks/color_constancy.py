@@ -5,13 +5,16 @@ from __future__ import annotations
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-CELL_PX = 8
+from rgbd_perception.networks.cards import LIGHT_CELL_PX
+
 WIDTH = 32
 BLACK = 0.02
 """Darker cells, such as padding, say nothing of the light."""
 BRIGHTNESS = 0.45
 """The mean that each image is brought to: ImageNet's."""
 MOST_GAIN = 6.0
+BRIGHTEST = 1.5
+"""Where the corrected image is clipped."""
 
 
 class ColorConstancy(nn.Module):
@@ -24,7 +27,12 @@ class ColorConstancy(nn.Module):
 
     def forward(self, color: Tensor) -> tuple[Tensor, Tensor]:
         """The corrected image, and the logarithm of the cast's gain on each channel as (B, 3)."""
-        cells = F.avg_pool2d(color, CELL_PX).flatten(2).mT
+        gains, cast = self.gains(F.avg_pool2d(color, LIGHT_CELL_PX))
+        return (color * gains[..., None, None]).clamp(max=BRIGHTEST), cast
+
+    def gains(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """From the mean colours of cells, as (B, 3, rows, columns), to each channel's gain and the cast."""
+        cells = cells.flatten(2).mT
         lit = (cells.mean(2, keepdim=True) / BLACK).clamp(max=1)
         shares = (lit + 1e-3) / (lit + 1e-3).sum(1, keepdim=True)
         means = (cells * shares).sum(1)
@@ -34,4 +42,4 @@ class ColorConstancy(nn.Module):
         cast = self.scene((self.cells(grey + 4 * (logs - grey)) * shares).sum(1))
         balance = (-cast.detach()).exp()  # Only its own loss teaches the cast.
         exposure = (BRIGHTNESS / ((means * balance).mean(1, keepdim=True) + 1e-3)).clamp(max=MOST_GAIN)
-        return (color * (balance * exposure)[..., None, None]).clamp(max=1.5), cast
+        return balance * exposure, cast

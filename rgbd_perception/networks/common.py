@@ -54,14 +54,7 @@ def encode_depth(depth_m: Tensor) -> Tensor:
 def upsample(x: Tensor, like: Tensor) -> Tensor:
     if x.shape[2:] == like.shape[2:]:
         return x
-    if x.shape[1] > 2 or not torch.jit.is_tracing():
-        return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
-    # With few channels, OpenVINO does a product and a blend of whole rows ten times as fast as that interpolation.
-    (rows, columns), (height, width) = map(int, x.shape[2:]), map(int, like.shape[2:])
-    x = x @ F.interpolate(torch.eye(columns)[None], width, mode="linear")[0]
-    places = ((torch.arange(height) + 0.5) * (rows / height) - 0.5).clamp(0, rows - 1)
-    above, below = x.index_select(2, places.floor().long()), x.index_select(2, places.ceil().long())
-    return above + (below - above) * (places - places.floor())[:, None]
+    return F.interpolate(x, size=like.shape[-2:], mode="bilinear")
 
 
 def conv_bn_relu(

@@ -122,6 +122,10 @@ class HRGAN(Network):
 
     def forward(self, color: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The correction for `apply_correction`, and the highlight mask after each step."""
+        return self.correct(color, F.avg_pool2d(color, self.config.stride))
+
+    def correct(self, color: Tensor, cells: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """`forward`, for a caller that has the mean colour of each cell of the correction."""
         image = self.stem(color * 4 - 2)
         coarse = self.coarsen(image)
         masks, state = [torch.full_like(coarse[:, :1], 0.5)], None
@@ -132,7 +136,7 @@ class HRGAN(Network):
         raw = self.generator(image + upsample(self.from_mask(masks[-1]) + state[0], image))
         floor, full = self.config.gate
         strength = upsample(((masks[-1] - floor) / (full - floor)).clamp(0, 1), image)
-        matte_white = F.avg_pool2d(color, self.config.stride).amin(1, keepdim=True) * (1 + raw[:, 1:] / 2)
+        matte_white = cells.amin(1, keepdim=True) * (1 + raw[:, 1:] / 2)
         return torch.cat([strength * (raw[:, :1] + 1).sigmoid(), matte_white], 1), masks[1:]
 
 

@@ -1,4 +1,4 @@
-"""Eight-bit convolutions: the range that each one's input takes, and a copy of a network that rounds to it."""
+"""INT8 convolutions: the range that each one's input takes, and a copy of a network that rounds to it."""
 
 from __future__ import annotations
 
@@ -12,14 +12,19 @@ import torch
 from torch import Tensor, nn
 
 from rgbd_perception.networks.cards import Int8Range, Int8Ranges
+from rgbd_perception.networks.common import Network
 
 WEIGHT_STEPS = 63
-"""Seven bits: CPUs without VNNI add pairs of products in 16 bits, which eight-bit weights can overflow.
+"""Half of INT8's range: CPUs without VNNI add pairs of products in INT16, which the whole range can overflow.
 
 Depthwise convolutions are not summed that way, and get twice as many.
 """
 CLIPPED_SHARE = 2e-5
 """Of a channel's values, how many may lie outside its range. Rare peaks would make the steps coarse for the rest."""
+
+COLOR_STEMS = ("color.trunk.0.0.0", "color_stem.0")
+"""The convolutions that read `Network.normalize`'s result, in the compact detector and in the segmenter."""
+HRGAN_STEM = "stem.0"
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -94,6 +99,28 @@ class _Rounded(nn.Module):
         x = torch.fake_quantize_per_tensor_affine(x * self.get_buffer("gains"), self.step, 0, self.lowest, self.highest)
         weight = self.get_buffer("integers").float() * self.get_buffer("steps")
         return self.conv._conv_forward(x, weight, self.get_buffer("bias"))
+
+
+@torch.no_grad()
+def read_pixels_alike(network: Network, ranges: Int8Ranges, brightest: float) -> Int8Ranges:
+    """Makes the first convolution's input the same function of red, green and blue. Gives the ranges that then hold.
+
+    An engine can then quantize interleaved pixels as one flat array, and saves two reorderings of the image: 0.3 ms of
+    the detector's 3. What differs between the channels moves into the convolution. Only its padding changes, from
+    ImageNet's mean colour to the grey of that brightness.
+    """
+    ranges = dict(ranges)
+    if isinstance(measured := ranges.get(HRGAN_STEM), list):
+        ranges[HRGAN_STEM] = min(peak for peak, _ in measured)
+    for name in ranges.keys() & COLOR_STEMS:
+        conv, grey = network.get_submodule(name), network.color_mean.mean()
+        assert isinstance(conv, nn.Conv2d)
+        conv.weight /= network.color_std
+        shift = (conv.weight * (grey - network.color_mean)).sum((1, 2, 3))
+        conv.bias = nn.Parameter(shift if conv.bias is None else conv.bias + shift, requires_grad=False)
+        network.color_mean, network.color_std = grey, torch.ones(())
+        ranges[name] = float(grey) - brightest
+    return ranges
 
 
 def rounded(network: M, ranges: Int8Ranges) -> M:

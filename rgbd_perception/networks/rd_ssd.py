@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from pydantic import field_validator
 from torch import Tensor, nn
 
-from rgbd_perception.networks.boxes import make_priors
 from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.color_constancy import ColorConstancy
 from rgbd_perception.networks.common import (
@@ -21,6 +20,7 @@ from rgbd_perception.networks.common import (
     encode_depth,
 )
 from rgbd_perception.networks.outputs import BOX, FRUIT, OUTPUTS, PAPER_OUTPUTS, channel_slices
+from rgbd_perception.networks.priors import make_priors
 from rgbd_perception.results import TOMATO_CLASSES
 
 NO_FRUIT_LOGIT = -20.0
@@ -178,7 +178,7 @@ class RDSSD(Network):
 
     def priors(self, width: int, height: int) -> Tensor:
         """Colour's priors and then depth's, as centre and size in input pixels."""
-        return make_priors(width, height, self.config.strides, self.config.prior_sizes).repeat(2, 1)
+        return torch.from_numpy(make_priors(width, height, self.config.strides, self.config.prior_sizes)).repeat(2, 1)
 
     def _by_depth(self, depth_m: Tensor) -> tuple[Tensor, Tensor]:
         """What the depth branch predicts, and for each prior 1 if it saw anything, or 0 if it is over a hole."""

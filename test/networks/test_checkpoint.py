@@ -26,7 +26,7 @@ def test_a_checkpoint_rebuilds_its_own_architecture(tmp_path):
 )
 def test_shipped_weights_describe_themselves_and_have_a_card(name, commercial):
     card = read_card(resource(f"models/{name}.safetensors"))
-    assert (card.format_version, card.preset) == (1, "compact")
+    assert card.preset == "compact"
     assert card.int8_ranges
     assert card.terms.startswith("Commercial use allowed" if commercial else "Non-commercial")
     assert commercial == all(credit.startswith(("rgbd_perception", "Tomato Detection", "Wu,")) for credit in card.data)
@@ -43,7 +43,7 @@ def test_a_checkpoint_of_the_first_release_gives_what_it_gave():
 def test_bad_files_are_named(tmp_path):
     (tmp_path / "short").write_bytes(weights_path("", "hrgan").read_bytes()[:-100])
     save_file({"x": torch.ones(1)}, tmp_path / "foreign")
-    save_checkpoint(tmp_path / "newer", torch.nn.ReLU(), Card(format_version=2, network="hrgan", preset="", config={}))
+    save_checkpoint(tmp_path / "newer", torch.nn.ReLU(), Card(format_version=3, network="hrgan", preset="", config={}))
     for path, message in [
         (tmp_path / "absent", "absent does not exist"),
         (tmp_path / "short", "short is damaged"),
