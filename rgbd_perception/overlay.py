@@ -87,6 +87,8 @@ def _draw_labels(image: np.ndarray, tomatoes: Tomatoes, scale: float) -> None:
         left, top = tomatoes.boxes_xyxy[row, :2].round().astype(int).tolist()
         diameter_m = tomatoes.diameters_m[row]
         text = MATURITY_WORDS[maturities[row]] if np.isnan(diameter_m) else f"{1000 * diameter_m:.0f}mm"
+        if tomatoes.offered[row] and np.isnan(tomatoes.approaches[row, 0]):
+            text += ", no way in"
         _label(image, str(tomatoes.why_not[row]) or text, left, top, MATURITY_COLORS[maturities[row]], scale)
 
 
@@ -115,14 +117,14 @@ def _draw_directions(
 
 
 def _draw_canopy(image: np.ndarray, canopy: Canopy, frame: RgbdFrame, scale: float) -> bool:
-    """Outlines each known cell at the top of its grain, or at z = 0 if it has none. Says whether it drew any."""
+    """Outlines each cell at the top of its grain, and a cut one at z = 0. Says whether it drew any."""
     if frame.camera is None or frame.pose is None:
         return False
     corners_m = np.empty((len(canopy), 4, 3))
     corners_m[..., :2] = canopy.centres_xy_m[:, None] + canopy.cell_m * _CELL_CORNERS
-    corners_m[..., 2] = np.nan_to_num(canopy.tops_m)[:, None]
+    corners_m[..., 2] = np.where(canopy.states == CANOPY_STATES.index("cut"), 0, canopy.tops_m)[:, None]
     corners_m = (corners_m - frame.pose[:3, 3]) @ frame.pose[:3, :3]
-    drawn = (canopy.states != CANOPY_STATES.index("unknown")) & (corners_m[..., 2] > NEAREST_DRAWN_M).all(axis=1)
+    drawn = (corners_m[..., 2] > NEAREST_DRAWN_M).all(axis=1)
     pixels = corners_m[drawn] @ frame.camera.matrix.T  # Without the lens's distortion, which is enough for a sketch.
     for outline, state in zip(pixels[..., :2] / pixels[..., 2:], canopy.states[drawn], strict=True):
         cv2.polylines(image, [outline.round().astype(np.int32)], True, CANOPY_COLORS[state], round(2 * scale))

@@ -11,12 +11,11 @@ from rgbd_perception.results import CANOPY_STATES, Canopy
 
 STRIDE_M = 0.25
 """Travel is added up in straight strides of this length, so that a vehicle's shaking adds nothing to it."""
-LODGED = CANOPY_STATES.index("lodged")
-CROP_STATES = (CANOPY_STATES.index("standing"), LODGED)
+STANDING, LODGED = CANOPY_STATES.index("standing"), CANOPY_STATES.index("lodged")
 
 
 class Station(NamedTuple):
-    """One frame's cells with crop. All but `travel_m` are NaN if it has none."""
+    """One frame's cells, summed up. A figure is NaN if no cell tells it."""
 
     travel_m: float
     bottom_m: float
@@ -36,12 +35,10 @@ class CanopyProfile:
         return self._strides_m > 0
 
     def add(self, frame: RgbdFrame, canopy: Canopy) -> None:
-        crop = np.isin(canopy.states, CROP_STATES) & np.isfinite(canopy.bottoms_m)
-        figures = [np.nan] * 3
-        if crop.any():
-            lodged_share = np.mean(canopy.states[crop] == LODGED)
-            figures = [np.median(canopy.bottoms_m[crop]), np.median(canopy.tops_m[crop]), lodged_share]
-        self.stations.append(Station(self._travel_m(frame), *figures))
+        crop, grain = np.isin(canopy.states, (STANDING, LODGED)), np.isfinite(canopy.bottoms_m)
+        bottom_m, top_m = np.median([canopy.bottoms_m[grain], canopy.tops_m[grain]], 1) if grain.any() else 2 * [np.nan]
+        lodged_share = np.mean(canopy.states[crop] == LODGED) if crop.any() else np.nan
+        self.stations.append(Station(self._travel_m(frame), bottom_m, top_m, lodged_share))
 
     def _travel_m(self, frame: RgbdFrame) -> float:
         pose = frame.pose if frame.fixed_pose is None else frame.fixed_pose

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rgbd_perception.overlay import CANOPY_COLORS, MATURITY_COLORS
-from rgbd_perception.report.canopy_profile import LODGED, CanopyProfile
+from rgbd_perception.report.canopy_profile import LODGED, STANDING, CanopyProfile, Station
 from rgbd_perception.results import MATURITIES
 
 FILLS = [f'fill="rgb{color}"' for color in MATURITY_COLORS]
 PX_PER_M = 300
 BIN_MM = 5
 PLOT_LEFT, PLOT_TOP, PLOT_WIDTH, PLOT_HEIGHT = 55, 10, 800, 140
+WIDEST_BAR_PX = 8
+MOST_STEPS = 7
 MOST_POINTS = 400
 """A longer pass is plotted as means of neighbouring frames."""
 
@@ -62,40 +66,42 @@ def row_map(along_m: np.ndarray, heights_m: np.ndarray, diameters_m: np.ndarray,
     return _drawing(lefts.max() + 25, bottom + 20, shapes, "The hanging fruit, from the side and to scale.")
 
 
-def _ticks(low: float, high: float) -> np.ndarray:
-    """Round numbers that span a range in at most eight steps."""
-    span = max(high - low, 0.01)
-    step = min(step for step in 10 ** np.floor(np.log10(span / 7)) * np.array([1, 2, 5, 10]) if span / step <= 7)
-    return step * np.arange(np.floor(low / step), np.floor(low / step) + np.ceil(span / step) + 2)
+class _Axis(NamedTuple):
+    ticks: np.ndarray
+    unit: str
+
+    @staticmethod
+    def spanning(low: float, high: float, unit: str) -> _Axis:
+        """With about MOST_STEPS round ticks, or fewer."""
+        high = max(high, low + 0.01)
+        least_step = (high - low) / MOST_STEPS
+        step = min(
+            step for step in 10 ** np.floor(np.log10(least_step)) * np.array([1, 2, 5, 10]) if step >= least_step
+        )
+        return _Axis(step * np.arange(np.floor(low / step), np.ceil(high / step) + 1), unit)
+
+    def place(self, values: np.ndarray, first_px: float, last_px: float) -> np.ndarray:
+        return np.interp(values, self.ticks[[0, -1]], (first_px, last_px))
 
 
-def _band_chart(
-    x: np.ndarray, lows: np.ndarray, highs: np.ndarray, units: tuple[str, str], color: str, caption: str
-) -> str:
-    """A bar from low to high at each x, so that a stretch without values is a gap."""
-    known = np.isfinite(lows + highs)
-    x_ticks, y_ticks = _ticks(x.min(), x.max()), _ticks(lows[known].min(), highs[known].max())
-    right, bottom = PLOT_LEFT + PLOT_WIDTH, PLOT_TOP + PLOT_HEIGHT
-
-    def across(values: np.ndarray) -> np.ndarray:
-        return np.interp(values, x_ticks[[0, -1]], (PLOT_LEFT, right))
-
-    def down(values: np.ndarray) -> np.ndarray:
-        return np.interp(values, y_ticks[[0, -1]], (bottom, PLOT_TOP))
-
+def _bar_chart(x_axis: _Axis, y_axis: _Axis, bars: np.ndarray, color: tuple[int, ...], caption: str) -> str:
+    """`bars` has rows of x, low and high. One with NaN leaves a gap."""
+    across, down = (PLOT_LEFT, PLOT_LEFT + PLOT_WIDTH), (PLOT_TOP + PLOT_HEIGHT, PLOT_TOP)
     shapes = []
-    for tick, place in zip(x_ticks, across(x_ticks), strict=True):
-        shapes += [_rule(place, PLOT_TOP, place, bottom), _text(place, bottom + 16, f"{tick:g}{units[0]}")]
-    for tick, place in zip(y_ticks, down(y_ticks), strict=True):
-        shapes += [_rule(PLOT_LEFT, place, right, place), _text(PLOT_LEFT - 5, place + 4, f"{tick:g}{units[1]}", "end")]
-    bars = zip(across(x[known]), down(lows[known]), down(highs[known]), strict=True)
-    path = "".join(f"M{place:.1f} {low + 1:.1f}V{high - 1:.1f}" for place, low, high in bars)
-    shapes.append(f'<path d="{path}" stroke="{color}" stroke-width="{min(np.ptp(across(x)) / len(x) + 2, 30):.1f}"/>')
-    return _drawing(right + 30, bottom + 22, shapes, caption)
+    for tick, x in zip(x_axis.ticks, x_axis.place(x_axis.ticks, *across), strict=True):
+        shapes += [_rule(x, down[0], x, down[1]), _text(x, down[0] + 16, f"{tick:g}{x_axis.unit}")]
+    for tick, y in zip(y_axis.ticks, y_axis.place(y_axis.ticks, *down), strict=True):
+        shapes += [_rule(across[0], y, across[1], y), _text(across[0] - 8, y + 4, f"{tick:g}{y_axis.unit}", "end")]
+    known = bars[np.isfinite(bars).all(axis=1)]
+    places = zip(x_axis.place(known[:, 0], *across), y_axis.place(known[:, 1:], *down), strict=True)
+    path = "".join(f"M{x:.1f} {low + 1:.1f}V{high - 1:.1f}" for x, (low, high) in places)
+    width_px = min(PLOT_WIDTH / len(bars) + 1, WIDEST_BAR_PX)
+    shapes.append(f'<path d="{path}" stroke="rgb{color}" stroke-width="{width_px:.1f}"/>')
+    return _drawing(across[1] + 30, down[0] + 22, shapes, caption)
 
 
 def canopy_charts(profile: CanopyProfile) -> str:
-    stations = np.ma.masked_invalid(np.reshape(profile.stations, (-1, 4)))
+    stations = np.ma.masked_invalid(np.reshape(profile.stations, (-1, len(Station._fields))))
     if not stations[:, 1].count():
         return ""
     if not profile.has_travelled:
@@ -103,8 +109,18 @@ def canopy_charts(profile: CanopyProfile) -> str:
     groups = np.array_split(stations, min(len(stations), MOST_POINTS))
     x, bottoms_m, tops_m, lodged = np.array([group.mean(axis=0).filled(np.nan) for group in groups]).T
     unit, along = (" m", "by distance travelled") if profile.has_travelled else ("", "by frame")
-    heights = f"The grain from its bottom to its top, as the median of the cells in view, {along}."
-    lodging = f"The share of the crop in view that is lodged, {along}."
-    return _band_chart(x, bottoms_m, tops_m, (unit, " m"), f"rgb{CANOPY_COLORS[1]}", heights) + _band_chart(
-        x, 0 * lodged, 100 * lodged, (unit, "%"), f"rgb{CANOPY_COLORS[LODGED]}", lodging
+    x_axis = _Axis.spanning(0, x.max(), unit)
+    heights = _bar_chart(
+        x_axis,
+        _Axis.spanning(min(np.nanmin(bottoms_m), 0), np.nanmax(tops_m), " m"),
+        np.column_stack([x, bottoms_m, tops_m]),
+        CANOPY_COLORS[STANDING],
+        f"The grain from its bottom to its top, as the median of the cells in view, {along}.",
+    )
+    return heights + _bar_chart(
+        x_axis,
+        _Axis.spanning(0, 100, "%"),
+        np.column_stack([x, np.zeros_like(x), 100 * lodged]),
+        CANOPY_COLORS[LODGED],
+        f"The share of the crop in view that is lodged, {along}.",
     )
