@@ -4,3 +4,4 @@
     source: topics
     color_topic: /camera/color/image_raw
     depth_topic: /camera/depth/image_raw
+    camera_frame: camera_link

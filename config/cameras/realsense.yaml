@@ -4,3 +4,4 @@
     source: topics
     color_topic: /camera/camera/color/image_raw
     depth_topic: /camera/camera/aligned_depth_to_color/image_raw
+    camera_frame: camera_link
