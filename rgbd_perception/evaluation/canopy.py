@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -15,22 +16,27 @@ from rgbd_perception.results import CANOPY_STATES, Result
 SEEN_SHARE = 1 / 2000
 """Depth saw a cell if this share of the image's pixels measured a point in it: a patch of 16 by 16 at 960x540."""
 
+UNDER_THE_GRAIN_M = 0.3
+"""Depth that gets only this far under a standing cell's top saw the ground or the stems, and not the crop."""
+SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
+
 Cell = tuple[int, int]
 
 
-def cells_seen(frame: RgbdFrame, cell_m: float) -> set[Cell]:
+def heights_seen(frame: RgbdFrame, cell_m: float) -> dict[Cell, float]:
+    """For each cell that depth saw, the greatest height at or over which it saw enough of it."""
     assert frame.depth_m is not None and frame.camera is not None and frame.pose is not None
     step = 2
     depth_m = frame.depth_m[::step, ::step]
     rows, columns = np.nonzero(depth_m)
     points_m = frame.camera.rays(np.column_stack([columns, rows]) * step) * depth_m[rows, columns, None]
-    cells = np.floor((points_m @ frame.pose[:2, :3].T + frame.pose[:2, 3]) / cell_m).astype(int)
-    if not len(cells):
-        return set()
-    corner, shape = cells.min(axis=0), np.ptp(cells, axis=0) + 1
-    counts = np.bincount(np.ravel_multi_index(tuple((cells - corner).T), shape))
-    seen = np.column_stack(np.unravel_index(np.flatnonzero(counts >= SEEN_SHARE * depth_m.size), shape)) + corner
-    return {(column, row) for column, row in seen.tolist()}
+    points_m = points_m @ frame.pose[:3, :3].T + frame.pose[:3, 3]
+    cells = np.floor(points_m[:, :2] / cell_m).astype(int)
+    order = np.lexsort((points_m[:, 2], *cells.T))
+    cells, z_m, enough = cells[order], points_m[order, 2], math.ceil(SEEN_SHARE * depth_m.size)
+    # Sorted by cell and height, a point is topped by enough others if the one that many places on is in its cell.
+    topped = np.flatnonzero((cells[enough:] == cells[: len(cells[enough:])]).all(axis=1))
+    return dict(zip(map(tuple, cells[topped].tolist()), z_m[topped].tolist(), strict=True))
 
 
 class CanopyTally:
@@ -57,10 +63,17 @@ class CanopyTally:
                 if CANOPY_STATES[state] != "unknown":
                     found[column, row] = (CANOPY_STATES[state], *span)
         before = self._before if record["scene"] == self._scene else {}
-        for cell in cells_seen(frame, cell_m) | found.keys():
+        seen = heights_seen(frame, cell_m)
+        for cell in seen.keys() | found.keys():
             true_state, true_bottom_m, true_top_m = truth.get(cell, ("cut", None, None))
             state, bottom_m, top_m = found.get(cell, ("unknown", np.nan, np.nan))
+            values["right, glimpsed too"].append(state == true_state)
+            glimpsed = true_state == "standing" and seen.get(cell, 0) < (true_top_m or 0) - UNDER_THE_GRAIN_M
+            if glimpsed and state == "unknown":
+                continue
             values["right"].append(state == true_state)
+            if all(truth.get((cell[0] + x, cell[1] + y), ["cut"])[0] == true_state for x, y in SIDES):
+                values["right, inside"].append(state == true_state)
             values[true_state].append(state == true_state)
             if true_bottom_m is not None:
                 values["has heights"].append(np.isfinite(bottom_m))
@@ -78,6 +91,8 @@ class CanopyTally:
         values = self.values
         return {
             "cells rightly called": figure(values["right"]),
+            "the same, with cells seen only under their grain": figure(values["right, glimpsed too"]),
+            "the same, away from borders between states": figure(values["right, inside"]),
             **{f"{state} cells rightly called": figure(values[state]) for state in ("standing", "lodged", "cut")},
             "cells with grain that get its heights": figure(values["has heights"]),
             "grain bottom error, median mm": figure(values["grain bottom"], 50),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rgbd_perception.errors import PerceptionError
 from rgbd_perception.simulator import rice_plants
 from rgbd_perception.simulator.scene import Light, Scene, look_at
 from rgbd_perception.simulator.sensor import KINECT_V2, smooth_noise
@@ -16,10 +17,12 @@ WEATHERS = {"day": 0.45, "low sun": 0.15, "dusk": 0.2, "dust": 0.2}
 """With the share of scenes that has each."""
 FIELD_RADIUS_M = 4.6
 """Nothing grows further from the camera's path than this, which is past the depth camera's range."""
+LONGEST_PASS_M = 20
+"""Each metre takes up to half a million triangles."""
 TILLERS_PER_M2 = (230, 360)
 TRUTH_CELL_M = 0.25
-LODGED_BELOW = 0.6
-"""A tiller is lodged when its neck is lower than this share of its length."""
+LODGED_BELOW = 0.7
+"""A tiller is lodged when its neck is lower than this share of its length: it leans by more than 45°."""
 GRAIN_PERCENTILES = (5, 95)
 """The bottom and the top of a cell's grain. The very lowest grain is one stray panicle's."""
 LEAST_PANICLES = 2
@@ -35,6 +38,13 @@ def rice_paddy(
 
     `distance_m` is from the camera to the canopy, along its axis. `weather` is one of WEATHERS.
     """
+    if travel_m > LONGEST_PASS_M:
+        raise PerceptionError(
+            f"a pass of {travel_m:.0f} m over rice is longer than the {LONGEST_PASS_M} m that can be simulated: "
+            "take more scenes with fewer frames each, or a lower speed"
+        )
+    if weather is not None and weather not in WEATHERS:
+        raise PerceptionError(f"weather '{weather}' is not one of {', '.join(WEATHERS)}")
     height_m, ripeness = rng.uniform(0.72, 1.05), rng.beta(1.8, 1)
     pitch = rng.uniform(0.65, 1.2)
     above_m = rng.uniform(0.6, 1.35) if distance_m is None else distance_m * np.sin(pitch)
@@ -167,25 +177,25 @@ def _light(rng: np.random.Generator, weather: str) -> Light:
 def _canopy_truth(crop: rice_plants.Stand, lengths_m: np.ndarray, density: float) -> dict[str, Any]:
     """The cells that have crop over them, as [column, row, state, bottom_m, top_m]. All other cells are cut.
 
-    A tiller is where its grain and the upper half of its culm are. Hidden grain counts as much as visible grain.
+    A standing tiller counts where its grain hangs, and a lodged one all along its culm. Hidden grain counts like any other.
     """
-    count = len(lengths_m)
-    grain = crop.grain.points.mean(axis=2)[:, 1:].reshape(count, -1, 3)
     culms = crop.culms.points.mean(axis=2)
+    grain = crop.grain.points.mean(axis=2)[:, 1:].reshape(len(culms), -1, 3)
     lodged = culms[:, -1, 2] < LODGED_BELOW * lengths_m
-    marks = np.concatenate([culms[:, 2:], grain.mean(axis=1, keepdims=True)], axis=1)
-    mark_cells, grain_cells = (np.floor(p[..., :2].reshape(-1, 2) / TRUTH_CELL_M).astype(int) for p in (marks, grain))
-    corner, shape = mark_cells.min(axis=0), np.ptp(mark_cells, axis=0) + 1
-    owners = np.ravel_multi_index(tuple((mark_cells - corner).T), shape)
-    full_cell = density * TRUTH_CELL_M**2 * marks.shape[1]
-    fallen = np.bincount(owners, np.repeat(lodged, marks.shape[1])) / full_cell
-    upright = np.bincount(owners) / full_cell - fallen
-    inside = ((grain_cells >= corner) & (grain_cells < corner + shape)).all(axis=1)
-    grain_owners = np.ravel_multi_index(tuple((grain_cells[inside] - corner).T), shape)
-    grain_z = grain[..., 2].ravel()[inside]
+    corner = np.floor(np.minimum(culms.min((0, 1)), grain.min((0, 1)))[:2] / TRUTH_CELL_M).astype(int)
+    shape = np.floor(np.maximum(culms.max((0, 1)), grain.max((0, 1)))[:2] / TRUTH_CELL_M).astype(int) - corner + 1
+
+    def cells(points: np.ndarray) -> np.ndarray:
+        places = np.floor(points[..., :2].reshape(-1, 2) / TRUTH_CELL_M).astype(int) - corner
+        return np.ravel_multi_index(tuple(places.T), shape)
+
+    full_cell = density * TRUTH_CELL_M**2
+    upright = np.bincount(cells(grain[~lodged]), minlength=shape.prod()) / grain.shape[1] / full_cell
+    fallen = np.bincount(cells(culms[lodged]), minlength=shape.prod()) / culms.shape[1] / full_cell
+    grain_cells, grain_z = cells(grain), grain[..., 2].ravel()
     rows = []
     for cell in np.flatnonzero(upright + fallen >= LEAST_STAND):
-        heights_m = grain_z[grain_owners == cell]
+        heights_m = grain_z[grain_cells == cell]
         has_grain = len(heights_m) >= LEAST_PANICLES * grain.shape[1]
         span = np.percentile(heights_m, GRAIN_PERCENTILES).round(3).tolist() if has_grain else [None, None]
         state = "standing" if upright[cell] >= min(fallen[cell], LEAST_STAND) else "lodged"
