@@ -177,7 +177,7 @@ def _light(rng: np.random.Generator, weather: str) -> Light:
 def _canopy_truth(crop: rice_plants.Stand, lengths_m: np.ndarray, density: float) -> dict[str, Any]:
     """The cells that have crop over them, as [column, row, state, bottom_m, top_m]. All other cells are cut.
 
-    A standing tiller counts where its grain hangs, and a lodged one all along its culm. Hidden grain counts like any other.
+    A standing tiller counts where its grain hangs, and a lodged one all along its culm. Hidden grain counts too.
     """
     culms = crop.culms.points.mean(axis=2)
     grain = crop.grain.points.mean(axis=2)[:, 1:].reshape(len(culms), -1, 3)

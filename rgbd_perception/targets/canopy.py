@@ -45,8 +45,8 @@ NEIGHBOUR_WEIGHT, ALIKE_M = 0.5, 0.08
 
 FLAT_M = 0.15
 """Bare cells are the ground if little in view is this much lower."""
-DEEPEST_VIEW_M = 0.7
-"""Through the gaps of a closed canopy, depth reaches to within this of the ground."""
+TALLEST_CROP_M = 1.5
+"""A crop that hides the ground stands on the ground last seen, unless that would make it taller than this."""
 
 
 class CanopyGrid:
@@ -76,8 +76,9 @@ class CanopyGrid:
 
         crop_shares, covers, middles_m = share(on_crop), share(on_spike), surface.quantile(0.5)
         has_crop = crop_shares >= CROP_SHARE
-        ground_m = self._find_ground(surface.quantile(0.1), has_crop)
-        crop_m = max(SHORTEST_CROP_M, _quantile(surface.quantile(0.75)[has_crop], 0.75) - ground_m)
+        crop_z_m = _quantile(surface.quantile(0.75)[has_crop], 0.75)
+        ground_m = self._find_ground(surface.quantile(0.1), has_crop, crop_z_m)
+        crop_m = max(SHORTEST_CROP_M, crop_z_m - ground_m)
         upright_z_m = ground_m + UPRIGHT_ABOVE * crop_m
         # Towards the image's borders, depth sees the foot of a cell and not its top.
         top_in_view = square.in_view(upright_z_m + HEADROOM_M, frame, depth_window(frame.depth_m))
@@ -97,13 +98,13 @@ class CanopyGrid:
         shown = np.flatnonzero(square.in_range & (in_view | (surface.counts > 0)))
         return Canopy(self.cell_m, *(each[shown] for each in (square.centres_m, bottoms_m, tops_m, states, covers)))
 
-    def _find_ground(self, floors_m: np.ndarray, has_crop: np.ndarray) -> float:
+    def _find_ground(self, floors_m: np.ndarray, has_crop: np.ndarray, crop_z_m: float) -> float:
         """From the low points of each cell. A paddy is level, so one height serves the whole view."""
         lowest_m, bare_m = _quantile(floors_m, 0.05), _quantile(floors_m[~has_crop], 0.5, least=4)
         if bare_m < lowest_m + FLAT_M:
             self._ground_m = bare_m
-        elif lowest_m < self._ground_m or lowest_m > self._ground_m + DEEPEST_VIEW_M:
-            return lowest_m
+        elif lowest_m < self._ground_m - FLAT_M or lowest_m > self._ground_m + TALLEST_CROP_M:
+            return float(np.fmin(lowest_m, crop_z_m - SHORTEST_CROP_M))  # The tallest crop in view is taken to stand.
         return self._ground_m
 
 
