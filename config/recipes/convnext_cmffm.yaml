@@ -1,47 +1,73 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 28500
-batch: 9
-crop: 224
+steps: 32000
+batch: 10
+crop: 192
 optimizer: muon
-learning_rate: 0.002
+learning_rate: 0.0015
 rate_factors:
   color_stem: 0.4
-  color_stages: 0.6
+  color_stages: 0.7
 terms: >-
-  Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice and room photos state
-  no terms.
+  Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice, wheat and room photos
+  state no terms.
 data:
   - &panicles
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
-    share: 50
+    share: 28
+    ripened: 0.15
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
-    green_is_straw: true
     invent_depth: true
     from_above: true
-  # The tiles are close-ups. A harvester's camera sees spikes about this small.
+  # The tiles are close-ups of a closed canopy. From a header, spikes are this small, and no ground shows between them.
   - <<: *panicles
     share: 5
-    zoom: [0.2, 0.6]
+    ripened: 0.7
+    zoom: [0.15, 0.5]
+    classes: {other: [straw]}
+  - path: wheat/train
+    credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
+    share: 24
+    ripened: 0.2
+    zoom: [0.55, 1.5]
+    classes: {head: [spike], stem: [straw], leaf: [straw]}
+    invent_depth: true
+    from_above: true
+  - path: wheat-vegetation
+    credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
+    share: 6
+    ripened: 0.2
+    zoom: [0.55, 1.3]
+    classes: {vegetation: [spike, straw]}
+    invent_depth: true
+    from_above: true
   - path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 35
-    zoom: [0.85, 1.3]
+    share: 29
+    ripened: 0.15
+    zoom: [0.7, 1.25]
+  # What is no rice is turned golden too, so that gold alone does not mean crop.
   - path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
     share: 4
+    ripened: 0.15
     zoom: [0.6, 1.4]
     empty: true
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
-    share: 2
+    share: 1.5
+    ripened: 0.15
     empty: true
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
-    share: 4
+    share: 2.5
+    ripened: 0.15
     empty: true
+validation:
+  - {path: rice-panicles/val, zoom: [1, 1], classes: {other: [background, straw]}}
+  - {path: wheat/val, zoom: [1, 1], classes: {head: [spike], stem: [straw], leaf: [straw]}}

@@ -211,7 +211,7 @@ PRESETS = {
         backbone="convnext_atto.d2_in1k",
         widths=(40, 80, 160, 320),
         color_blocks=(1, 2, 3, 1),
-        depth_blocks=(1, 1, 1, 1),
+        depth_blocks=(1, 1, 0, 0),
         depth_kernel=3,
         depth_mlp_ratio=1,
         depth_stride=2,
@@ -219,5 +219,6 @@ PRESETS = {
         decoder_width=32,
         foldable=True,
         output_stride=1,
+        canopy_relief=True,
     ),
 }

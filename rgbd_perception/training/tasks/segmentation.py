@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from rgbd_perception.datasets.augmentation.cereals import ripen
 from rgbd_perception.datasets.augmentation.light import random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.training import losses
 from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth
+
+INVENTED_DEPTH_SHARE = 0.5
+"""Invented depth tells nothing about the labels, so only this share of the crops that have it keep it."""
 
 
 class Segmentation(Task):
@@ -22,6 +28,12 @@ class Segmentation(Task):
     def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
         assert crop.labels is not None
         labels = {"labels": torch.from_numpy(crop.labels), "allowed": torch.from_numpy(dataset.allowed)}
+        frame = crop.frame
+        if rng.uniform() < dataset.source.ripened:
+            frame = replace(frame, color=ripen(rng, frame.color))
+        if dataset.source.invent_depth and rng.uniform() > INVENTED_DEPTH_SHARE:
+            frame = replace(frame, depth_m=np.zeros_like(frame.depth_m))
+        crop = replace(crop, frame=frame)
         return color_and_depth(rng, crop, dataset, random_shooting(rng, lamps=False, longest_blur_px=5)) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
