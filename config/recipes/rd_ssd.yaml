@@ -24,7 +24,7 @@ data:
   # The photos are close-ups. A Kinect sees fruit about this small.
   - <<: *laboro
     share: 19
-    zoom: [0.22, 0.55]
+    zoom: [0.24, 0.55]
   - path: tomato-tomatod/data.yaml
     credit: tomatOD, up2metric (real)
     share: 17
@@ -58,20 +58,20 @@ data:
     zoom: [0.7, 1.3]
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
-    share: 7
+    share: 5
     zoom: [0.45, 1.0]
     empty: true
   - path: not-fruit/hands
     credit: American Sign Language Letters, David Lee (real)
     exclude: ["[S-Z]*"]  # Those letters are for scoring.
-    share: 4
-    zoom: [0.3, 1.1]
+    share: 7
+    zoom: [0.3, 1.25]
     empty: true
     invent_depth: true
   - path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: ["*[1-9].*"]  # A tenth of the tiles is enough.
-    share: 1
+    share: 3
     zoom: [0.3, 1.0]
     empty: true
 validation:

@@ -45,6 +45,6 @@ data:
     credit: American Sign Language Letters, David Lee (real)
     exclude: ["[S-Z]*"]  # Those letters are for scoring.
     share: 7
-    zoom: [0.3, 1.1]
+    zoom: [0.3, 1.25]
     empty: true
     invent_depth: true

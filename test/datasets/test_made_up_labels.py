@@ -101,8 +101,12 @@ def test_lamps_and_motion_act_on_linear_light():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_sign_or_lamp_never_hides_a_fruit(seed):
+def test_a_made_up_thing_never_hides_a_fruit(seed):
     rng, before = np.random.default_rng(seed), one_fruit()
-    after = distractors.with_patch(rng, before, (distractors.sign, distractors.lamp)[seed % 2](rng, 40))
+    after = distractors.with_patch(
+        rng,
+        before,
+        (distractors.sign, distractors.lamp, distractors.blossoms, distractors.lettering)[seed % 4](rng, 40),
+    )
     changed = (after.frame.color != before.frame.color).any(axis=2)
     assert changed.any() and not changed[before.owners == 1].any()

@@ -1,4 +1,4 @@
-"""Things that are no tomatoes, put among the leaves: parts of other photos, signs and lamps."""
+"""Things that are no tomatoes, put among the leaves: parts of other photos, signs, lamps, blossoms and lettering."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.frame import RgbdFrame, resize_color
+from rgbd_perception.simulator.sensor import smooth_noise
 
 SIGN_COLORS = (215, 35, 30), (235, 110, 25), (235, 195, 35), (170, 25, 35), (90, 170, 70)
+BLOSSOM_COLORS = (205, 25, 35), (190, 20, 60), (230, 60, 50), (235, 150, 30), (240, 210, 50), (245, 245, 225)
 PLACES_TRIED = 6
 
 Patch = tuple[np.ndarray, np.ndarray]
@@ -53,6 +55,34 @@ def lamp(rng: np.random.Generator, side: int) -> Patch:
     glow = np.exp(-(x**2 + y**2) * rng.uniform(5, 10))[..., None] * rng.uniform(2, 6)
     pixels = np.clip(rng.choice(SIGN_COLORS) * (1 + glow) + 50 * glow, 0, 255).astype(np.uint8)
     return pixels, np.clip(glow[..., 0] - 0.04, 0, 1).astype(np.float32)
+
+
+def blossoms(rng: np.random.Generator, side: int) -> Patch:
+    """Ragged, flat specks in a fruit's colour: flowers, dead leaves or litter."""
+    y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    cell_px = rng.uniform(5, 14)
+    clumps = smooth_noise(rng, (side, side), cell_px) + 0.8 * smooth_noise(rng, (side, side), rng.uniform(1.5, 3))
+    cover = np.clip(2.5 * (clumps - rng.uniform(0.2, 0.9) - 2 * (x**2 + y**2) ** 2), 0, 1).astype(np.float32)
+    ink = rng.choice(BLOSSOM_COLORS) * rng.uniform(0.4, 1.1) + rng.normal(0, 8, 3)
+    petals = 1 + rng.uniform(0.1, 0.3) * smooth_noise(rng, (side, side), rng.uniform(1.5, 3))
+    return np.clip(ink * petals[..., None], 0, 255).astype(np.uint8), cover
+
+
+def lettering(rng: np.random.Generator, side: int) -> Patch:
+    cover, height_px = np.zeros((side, side), np.uint8), min(rng.uniform(6, 16), side / 2)
+    for bottom in np.arange(height_px, side, 1.6 * height_px).astype(int):
+        text = "".join(rng.choice(list("ABDOQRSU089  "), 12))
+        cv2.putText(cover, text, (0, int(bottom)), 0, height_px / 26, [255], int(rng.integers(1, 3)), cv2.LINE_AA)
+    ink = rng.choice(SIGN_COLORS) * rng.uniform(0.5, 1.05)
+    return np.full((side, side, 3), ink, np.uint8), cv2.GaussianBlur(cover, (3, 3), 0.7) / np.float32(255)
+
+
+def with_made_up_things(rng: np.random.Generator, crop: Sample, chance: float) -> Sample:
+    """One more, each time with that `chance`."""
+    while rng.uniform() < chance:
+        draw = (sign, lamp, blossoms, lettering)[rng.choice(4, p=(0.22, 0.1, 0.56, 0.12))]
+        crop = with_patch(rng, crop, draw(rng, max(int(min(crop.frame.size) * rng.uniform(0.08, 0.35)), 8)))
+    return crop
 
 
 def with_patch(rng: np.random.Generator, crop: Sample, patch: Patch) -> Sample:

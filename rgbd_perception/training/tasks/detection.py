@@ -31,8 +31,10 @@ Labels = Mapping[str, Tensor]
 """Of the fruit that some priors match, a row a prior."""
 RIPENESS_WEIGHT = 0.15
 """Of a known ripeness, against its maturity label."""
-STEM_WEIGHT = 0.5
+STEM_WEIGHT = 1.5
 CAST_WEIGHT = 2.0
+EMPTY_WEIGHT = 4
+"""Labellers miss fruit, so only an image that is known to hold none has a sure background. It counts this often."""
 DARK_LEVEL = 55
 SMALLEST_STEM_PX = 12
 """On a smaller fruit no calyx can be seen."""
@@ -87,7 +89,11 @@ def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> dict[str, Tensor]:
         "occluded": fruit.occluded,
         "stems": np.where(large, fruit.stems, np.nan),
     }
-    flags = {"maturities": torch.from_numpy(fruit.maturities), "ignored": torch.from_numpy(fruit.ignored)}
+    flags = {
+        "maturities": torch.from_numpy(fruit.maturities),
+        "ignored": torch.from_numpy(fruit.ignored),
+        "background_weight": torch.tensor(1),
+    }
     return {key: torch.from_numpy(value).float() for key, value in numbers.items()} | flags
 
 
@@ -123,7 +129,10 @@ def detection_losses(
         labels |= _with_teachers_word(labels, taught[images, matched].float(), config.outputs)
     rows = predictions[positive]
     box_losses = losses.multibox_loss if as_in_paper else losses.quality_loss
-    terms = box_losses(rows, priors[matched], labels["boxes_xyxy"], predictions[..., FRUIT][negative])
+    repeats = stacked(batch, "background_weight")[:, None].expand_as(negative)[negative]
+    terms = box_losses(
+        rows, priors[matched], labels["boxes_xyxy"], predictions[..., FRUIT][negative].repeat_interleave(repeats)
+    )
     for name, channels in channel_slices(config.outputs).items():
         judges = (matched < len(own)) | (config.color_veto is None or not OUTPUTS[name].needs_color)
         total = OUTPUT_LOSSES[name](rows[judges, channels], {key: value[judges] for key, value in labels.items()})
@@ -150,12 +159,13 @@ class Detection(Task):
         recolored = source.empty and rng.uniform() < 0.3  # So that more of the other things are red, orange or green.
         if recolored:
             crop = replace(crop, frame=replace(crop.frame, color=augment.recolor(rng, crop.frame.color)[0]))
-        if rng.uniform() < 0.15:
-            draw = distractors.sign if rng.uniform() < 0.7 else distractors.lamp
-            crop = distractors.with_patch(rng, crop, draw(rng, int(min(crop.frame.size) * rng.uniform(0.08, 0.3))))
+        crop = distractors.with_made_up_things(rng, crop, chance=0.5 if source.empty else 0.35)
         shooting = random_shooting(rng, lamps=not source.tinted, dusk=crop.frame.color[::8, ::8].mean() > DARK_LEVEL)
         cast = np.full(3, np.nan) if source.tinted or recolored else shooting.cast
         labels = fruit_labels(crop, source.cuts) | {"cast": torch.from_numpy(cast).float()}
+        sides_px = labels["boxes_xyxy"][:, 2:] - labels["boxes_xyxy"][:, :2]
+        labels["ignored"] = labels["ignored"] | (sides_px.amax(1) < shooting.blur_px)  # It is only a streak.
+        labels["background_weight"] = torch.tensor(EMPTY_WEIGHT if source.empty else 1)
         return color_and_depth(rng, crop, dataset, shooting) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
