@@ -62,6 +62,14 @@ def mount_node() -> None:
         MountNode.main()
 
 
+def map_node() -> None:
+    """Started by the perception node, never by a user."""
+    with _process("map_node"):
+        from rgbd_perception.ros.nodes.fruit_map import MapNode
+
+        MapNode.main()
+
+
 if __name__ == "__main__":
-    nodes = {node.__name__: node for node in (perception_node, kinect_node, sim_node, replay_node, mount_node)}
-    nodes[sys.argv.pop(1)]()
+    NODES = (perception_node, kinect_node, sim_node, replay_node, mount_node, map_node)
+    {node.__name__: node for node in NODES}[sys.argv.pop(1)]()

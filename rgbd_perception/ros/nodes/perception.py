@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-import uuid
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -14,16 +14,19 @@ from std_srvs.srv import SetBool
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.messages.decoding import stamp_ns
+from rgbd_perception.messages.poses import wanted_frames
 from rgbd_perception.pipeline import Pipeline
+from rgbd_perception.results import Result, Tomatoes
 from rgbd_perception.ros import flavour
+from rgbd_perception.ros.nodes.figures import Period, count_offers
 from rgbd_perception.ros.nodes.frames import Frames
 from rgbd_perception.ros.nodes.inputs import Inputs
+from rgbd_perception.ros.nodes.memory import Memory
 from rgbd_perception.ros.nodes.mount import MountWatch
 from rgbd_perception.ros.nodes.outputs import Outputs
 from rgbd_perception.ros.nodes.restart import Orders, OrdersFile
 from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import PROCESSED_TOPIC, PerceptionNodeSettings
-from rgbd_perception.targets.track import Tracker
 
 QUIET_START_S = 3.0
 STUCK_S = 1.5
@@ -50,15 +53,16 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
             self._restore(orders)
         self._mount = MountWatch(self)
         self._pipeline = Pipeline(self.settings, build_apart=self.stopping)
-        self._tracker = Tracker(prefix=f"{uuid.uuid4().hex[:8]}-")  # No id is used again after a restart.
         self._inputs, self._outputs = Inputs(self), Outputs(self)
         self._frames = Frames(self, self._inputs)
+        self._memory = Memory(self)
         self._processed = self.create_publisher(Header, PROCESSED_TOPIC, 10)
         self.create_service(SetBool, "perception/enable", self._enable)
         self._fault: str | None = None
         self._depth_coverage = 0.0
-        self._latencies_s: list[float] = []
-        self._ready_at = self._reported_at = time.monotonic()
+        self._tomatoes: Tomatoes | None = None
+        self._period = Period()
+        self._ready_at = time.monotonic()
         self._busy_since: float | None = None
         self._errors_in_a_row = 0
         self.every(1.0, self._report)
@@ -86,15 +90,21 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         return response
 
     def work(self) -> None:
-        self._pipeline.warm_up()
-        self.get_logger().info(f"ready on {self._pipeline.engine}; pairing, decoding and TF: {flavour.describe()}")
-        self._inputs.ready, self._ready_at = True, time.monotonic()
-        while not self.stopping.is_set():
-            if pair := self._inputs.take(timeout_s=0.1):
-                if self._enabled:
+        with closing(self._memory):
+            self._pipeline.warm_up()
+            self.get_logger().info(f"ready on {self._pipeline.engine}; pairing, decoding and TF: {flavour.describe()}")
+            self._inputs.ready, self._ready_at = True, time.monotonic()
+            while not self.stopping.is_set():
+                pair = self._inputs.take(timeout_s=0.1)
+                self._memory.apply_changes()
+                if pair and self._enabled:
                     self._busy_since = time.monotonic()
                     self._fault, self._busy_since = self._survive(*pair), None
-                self._processed.publish(pair[0].header)
+                    self._period.faults.append(self._fault)
+                if pair:
+                    self._processed.publish(pair[0].header)
+                self._memory.publish_map_if_due()
+        self._report()  # A short replay may end between two reports.
         self._orders.remove()
 
     def _survive(self, color: Any, depth: Any) -> str | None:
@@ -114,33 +124,28 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         frame = self._frames.assemble(color, depth)
-        if self._mount.fault and settings.target_frame:
+        if self._mount.fault and wanted_frames(settings):
             frame = replace(frame, fault=self._mount.fault)
-        result = self._pipeline.process(frame, self._tracker, clean=self._outputs.wants_clean)
+        result = self._pipeline.process(frame, self._memory.tracker, clean=self._outputs.wants_clean)
+        self._memory.saw_frame(stamp_ns(color))
 
         age_s = (self.get_clock().now().nanoseconds - stamp_ns(color)) / 1e9
-        fault = frame.blindness and f"no 3D results: {frame.blindness}"
-        if abs(age_s) > settings.max_age and result.pick_targets is not None:
-            result = replace(result, pick_targets=result.pick_targets[np.zeros(0, int)])
-            fault = (
-                f"no pick targets: the frame's stamp is more than max_age ({settings.max_age} s) from this node's clock"
-            )
+        if abs(age_s) > settings.max_age:
+            result = _too_old(result, settings.max_age)
         if self._enabled:  # A pause also holds back the frame that was under way.
             self._outputs.publish(frame, result, color.header, settings.target_frame)
-            self._latencies_s.append(age_s)
-            self._depth_coverage = frame.depth_coverage
-        return fault
+            self._period.latencies_s.append(age_s)
+            self._depth_coverage, self._tomatoes = frame.depth_coverage, result.tomatoes
+        if frame.blindness:
+            return f"no 3D results: {frame.blindness}"
+        return result.fault and f"no pick targets: {result.fault}"
 
     def _report(self) -> None:
         now, counts = time.monotonic(), self._inputs.counts
-        seconds, self._reported_at = now - self._reported_at, now
-        latencies_s, self._latencies_s = self._latencies_s, []
+        period, self._period = self._period, Period()
         figures = {
             "engine": self._pipeline.engine,
-            "color_rate_hz": f"{counts.pop('color', 0) / seconds:.1f}",
-            "depth_rate_hz": f"{counts.pop('depth', 0) / seconds:.1f}",
-            "result_rate_hz": f"{len(latencies_s) / seconds:.1f}",
-            "latency_ms": f"{1000 * np.median(latencies_s):.0f}" if latencies_s else "",
+            **period.figures(counts.pop("color", 0), counts.pop("depth", 0)),
             "dropped_frames": counts["dropped"],
             "depth_coverage": f"{self._depth_coverage:.2f}",
         }
@@ -151,6 +156,25 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
             fault = "paused by perception/enable or start_paused"
         elif now - (self._busy_since or now) > STUCK_S:
             fault = "one frame is taking seconds: an engine is being built for its size, or the computer is overloaded"
-        else:
-            fault = self._inputs.no_color() or self._fault
+        elif not (fault := self._inputs.no_color()):
+            fault = self._fault or period.recurring_fault
+            figures |= count_offers(self._tomatoes)
         self.report(fault, figures, quiet=not self._inputs.ready or now - self._ready_at < QUIET_START_S)
+
+
+def _too_old(result: Result, max_age_s: float) -> Result:
+    """The same fruit, with none of them offered."""
+    if result.tomatoes is None or result.pick_targets is None:
+        return result
+    why_not = np.where(result.tomatoes.offered, "old frame", result.tomatoes.why_not)
+    tomatoes = replace(
+        result.tomatoes,
+        why_not=why_not,
+        offered=np.zeros(len(why_not), bool),
+        approaches=np.full((len(why_not), 3), np.nan),
+    )
+    fault = (
+        f"the frame's stamp is more than max_age ({max_age_s} s) from this node's clock: synchronize the computers' "
+        "clocks, set use_sim_time under a bag or a simulator, or raise max_age"
+    )
+    return replace(result, tomatoes=tomatoes, pick_targets=Tomatoes(), grasps=Tomatoes(), fault=fault)
