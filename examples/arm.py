@@ -1,27 +1,93 @@
-"""An arm's subscriber: says where it would reach, once for each fruit. Start the harvester, then run this file."""
+"""An arm's whole cycle: choose a fruit, go to it, look again, grip, and report a failure.
 
+Start the harvester, then run this file in its namespace. Its `Arm` only prints, so every pick fails, and each fruit is
+given up after max_attempts. Put your own motion in its place. Under a replay, add `--ros-args -p use_sim_time:=true`.
+
+| tomato_pick_targets | The fruit that may be picked. Never move to any other                            |
+| tomato_grasps       | Those of them that have a free way in, best first, each with the gripper's pose  |
+| tomato_detections   | Every located fruit, green and hidden ones too. For counting, never for choosing |
+"""
+
+from __future__ import annotations
+
+import functools
 from contextlib import suppress
 
+import numpy as np
 import rclpy
 from rclpy.executors import ExternalShutdownException
-from vision_msgs.msg import Detection3DArray
+from rclpy.node import Node
+from rclpy.time import Time
+from scipy.spatial.transform import Rotation
+from std_msgs.msg import String
+from vision_msgs.msg import Detection3D, Detection3DArray
 
-picked: set[str] = set()
+STAND_OFF_M = 0.15
+"""How far before the fruit's centre the straight way in begins."""
 
 
-def on_targets(message: Detection3DArray) -> None:
-    for target in message.detections:  # Nearest first.
-        if target.id not in picked:
-            picked.add(target.id)
-            centre, frame = target.bbox.center.position, message.header.frame_id
-            print(f"reach to {centre.x:.3f} {centre.y:.3f} {centre.z:.3f} in {frame}", end=", ")
-            print(f"open the gripper past {target.bbox.size.x:.3f} m", flush=True)
-            return
+class Arm:
+    """Each method returns when the arm is at rest again."""
+
+    def move(self, verb: str, position: np.ndarray, orientation: Rotation, frame: str) -> None:
+        x, y, z = position
+        roll, pitch, yaw = orientation.as_euler("xyz")
+        print(f"{verb} to {x:.3f} {y:.3f} {z:.3f} in {frame}, turned by {roll:.2f} {pitch:.2f} {yaw:.2f}", flush=True)
+
+    def grip(self, diameter_m: float) -> None:
+        print(f"close the gripper on {diameter_m:.3f} m", flush=True)
+
+
+def centre_of(fruit: Detection3D) -> np.ndarray:
+    centre = fruit.bbox.center.position
+    return np.array([centre.x, centre.y, centre.z])
+
+
+class Picker(Node):
+    def __init__(self) -> None:
+        super().__init__("arm")
+        self._arm = Arm()
+        self._newest: dict[str, Detection3DArray] = {}
+        for topic in ("tomato_pick_targets", "tomato_grasps", "tomato_detections"):
+            self.create_subscription(Detection3DArray, topic, functools.partial(self._keep, topic), 1)
+        self._failures = self.create_publisher(String, "tomato_pick_failed", 10)
+
+    def _keep(self, topic: str, message: Detection3DArray) -> None:
+        self._newest[topic] = message
+
+    def look(self, topic: str) -> dict[str, Detection3D]:
+        """The fruit by id, from an image that is taken after this call. While perception is silent, the arm waits."""
+        now = self.get_clock().now()
+        while topic not in self._newest or Time.from_msg(self._newest[topic].header.stamp) <= now:
+            rclpy.spin_once(self)
+        return {fruit.id: fruit for fruit in self._newest[topic].detections}
+
+    def pick(self, grasp: Detection3D) -> bool:
+        turn, frame = grasp.bbox.center.orientation, grasp.header.frame_id
+        orientation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w])
+        outside = centre_of(grasp) - orientation.apply([0, 0, STAND_OFF_M])  # The pose's z points into the fruit.
+        self._arm.move("approach", outside, orientation, frame)
+
+        target = self.look("tomato_pick_targets").get(grasp.id)  # It may have swung, or look less ripe from here.
+        if target is None:
+            return False
+        self._arm.move("reach", centre_of(target), orientation, frame)
+        self._arm.grip(target.bbox.size.x)
+        self._arm.move("withdraw", outside, orientation, frame)
+        return grasp.id not in self.look("tomato_detections")  # Ask the gripper too, if it can tell.
+
+    def harvest(self) -> None:
+        while True:
+            best = next(iter(self.look("tomato_grasps").values()), None)
+            if best is None:
+                continue  # Nothing to pick from here: a real robot drives on.
+            if self.pick(best):
+                print(f"picked {best.id}", flush=True)  # A success needs no report: the fruit is seen to be gone.
+            else:
+                print(f"failed at {best.id}", flush=True)
+                self._failures.publish(String(data=best.id))
 
 
 rclpy.init()
-node = rclpy.create_node("arm")
-# A queue of one: after a slow move, the arm gets the newest targets and not those from before it.
-node.create_subscription(Detection3DArray, "tomato_pick_targets", on_targets, 1)
 with suppress(KeyboardInterrupt, ExternalShutdownException):
-    rclpy.spin(node)
+    Picker().harvest()

@@ -53,12 +53,15 @@ def demo(
     isolate()
     prepare()
     interrupt_once()
-    from rgbd_perception.ros.observer import observing
+    from rgbd_perception.ros.observer import Observer
 
     print(
         f"Starting a simulated camera and the perception node in ROS domain {os.environ['ROS_DOMAIN_ID']}", flush=True
     )
-    with Supervisor(describe_graph({"source": "sim", "namespace": NAMESPACE})) as nodes, observing(NAMESPACE) as arm:
+    with (
+        Supervisor(describe_graph({"source": "sim", "namespace": NAMESPACE})) as nodes,
+        closing(Observer(NAMESPACE)) as arm,
+    ):
 
         def wait_for(condition: Callable[[], object]) -> None:
             deadline = time.monotonic() + START_WITHIN_S

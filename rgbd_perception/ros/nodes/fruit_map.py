@@ -84,7 +84,7 @@ class MapProcess:
 
     def close(self) -> None:
         self._process.terminate()
-        self._sender.submit(lambda: self._connection.close())
+        self._sender.submit(self._connection.close)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(STOP_WITHIN_S)
         self._process.kill()

@@ -125,7 +125,7 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         settings = self._pipeline.settings = self.settings
         frame = self._frames.assemble(color, depth)
         if self._mount.fault and wanted_frames(settings):
-            frame = replace(frame, fault=self._mount.fault)
+            frame = replace(frame, fault=self._mount.fault, pose=None, fixed_pose=None, reach_pose=None)
         result = self._pipeline.process(frame, self._memory.tracker, clean=self._outputs.wants_clean)
         self._memory.saw_frame(stamp_ns(color))
 

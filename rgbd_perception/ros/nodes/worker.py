@@ -21,10 +21,11 @@ from rgbd_perception.settings import Settings
 from rgbd_perception.yaml_files import validated
 
 S = TypeVar("S", bound=Settings, covariant=True)
+HARDWARE_ID = "rgbd_perception"
 
 
 @contextmanager
-def _refused_by_ros() -> Iterator[None]:
+def refused_by_ros() -> Iterator[None]:
     """Such as a bad ROS_DOMAIN_ID or DDS configuration. A restart would only meet it again."""
     try:
         yield
@@ -36,7 +37,7 @@ class WorkerNode(Node, Generic[S]):
     """Callbacks run on the main thread and stay short. `work` runs beside them, and the node ends when it returns."""
 
     def __init__(self, name: str, model: type[S], changeable: Collection[str] = ()) -> None:
-        with _refused_by_ros():
+        with refused_by_ros():
             super().__init__(name)
         values = {}
         for key, field in model.model_fields.items():
@@ -78,7 +79,7 @@ class WorkerNode(Node, Generic[S]):
             level=DiagnosticStatus.WARN if fault else DiagnosticStatus.OK,
             name=self.get_fully_qualified_name(),
             message=fault or "ok",
-            hardware_id="rgbd_perception",
+            hardware_id=HARDWARE_ID,
             values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
         )
         message = DiagnosticArray(status=[status])
@@ -90,7 +91,7 @@ class WorkerNode(Node, Generic[S]):
 
     @classmethod
     def main(cls) -> None:
-        with _refused_by_ros():
+        with refused_by_ros():
             rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         try:
             node = cls()  # type: ignore[call-arg]
