@@ -1,7 +1,8 @@
 """An arm's whole cycle: choose a fruit, go to it, look again, grip, and report a failure.
 
 Start the harvester, then run this file in its namespace. Its `Arm` only prints, so every pick fails, and each fruit is
-given up after max_attempts. Put your own motion in its place. Under a replay, add `--ros-args -p use_sim_time:=true`.
+given up after max_attempts. Put your own motion in its place. A camera on the wrist needs fixed_frame, and a replay
+needs `--ros-args -p use_sim_time:=true` here.
 
 | tomato_pick_targets | The fruit that may be picked. Never move to any other                            |
 | tomato_grasps       | Those of them that have a free way in, best first, each with the gripper's pose  |
@@ -11,6 +12,7 @@ given up after max_attempts. Put your own motion in its place. Under a replay, a
 from __future__ import annotations
 
 import functools
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -24,6 +26,7 @@ from vision_msgs.msg import Detection3D, Detection3DArray
 
 STAND_OFF_M = 0.15
 """How far before the fruit's centre the straight way in begins."""
+PATIENCE_S = 5.0
 
 
 class Arm:
@@ -56,10 +59,13 @@ class Picker(Node):
         self._newest[topic] = message
 
     def look(self, topic: str) -> dict[str, Detection3D]:
-        """The fruit by id, from an image that is taken after this call. While perception is silent, the arm waits."""
-        now = self.get_clock().now()
+        """The fruit by id, from an image that is taken after this call. Empty if perception is paused or blind."""
+        now, deadline = self.get_clock().now(), time.monotonic() + PATIENCE_S
         while topic not in self._newest or Time.from_msg(self._newest[topic].header.stamp) <= now:
-            rclpy.spin_once(self)
+            if time.monotonic() > deadline:
+                print(f"nothing fresh comes on {topic}: /diagnostics says why", flush=True)
+                return {}
+            rclpy.spin_once(self, timeout_sec=0.1)
         return {fruit.id: fruit for fruit in self._newest[topic].detections}
 
     def pick(self, grasp: Detection3D) -> bool:
