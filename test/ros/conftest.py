@@ -16,7 +16,9 @@ prepare()
 
 import rclpy  # noqa: E402
 from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
+from rcl_interfaces.srv import SetParameters  # noqa: E402
 from rclpy.executors import SingleThreadedExecutor  # noqa: E402
+from rclpy.parameter import Parameter  # noqa: E402
 
 
 class Robot:
@@ -50,6 +52,20 @@ class Robot:
         name = f"{self.namespace}/{node}"
         return next((s.message for m in self.heard["/diagnostics"][::-1] for s in m.status if s.name == name), "")
 
+    def figures(self, node="perception"):
+        name = f"{self.namespace}/{node}"
+        statuses = (s for m in self.heard["/diagnostics"][::-1] for s in m.status if s.name == name)
+        return next(({value.key: value.value for value in s.values} for s in statuses), {})
+
+    def next_on(self, topic, condition=lambda message: True):
+        """The first message from now on that meets the condition."""
+        self.heard[topic].clear()
+        return self.until(lambda: next(filter(condition, self.heard[topic]), None))
+
+    def set_parameter(self, name, value):
+        request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
+        return self.call("perception/set_parameters", SetParameters, request).results[0].successful
+
     def until(self, condition, seconds=120, meanwhile=lambda: None):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
@@ -69,6 +85,7 @@ class Robot:
         self.spin(0.2)
         future = client.call_async(request)
         self.until(future.done)
+        self.node.destroy_client(client)
         return future.result()
 
     def stop(self, process, number=signal.SIGINT):

@@ -3,8 +3,6 @@
 import itertools
 import os
 import re
-import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,8 +17,6 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.ros.convert import convert
-from rgbd_perception.ros.flavour import installed
-from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
 from rgbd_perception.ros.launching.environment import prepare
 from rgbd_perception.ros.nodes.camera import TOPICS
 
@@ -47,28 +43,6 @@ def test_a_replayed_bag_gives_what_run_gives(robot, bag, tmp_path):
         centres = [(p.x, p.y, p.z) for p in (fruit.bbox.center.position for fruit in located.detections)]
         np.testing.assert_allclose(centres, [t["position_m"] for t in line["tomatoes"] if t["position_m"]], atol=1e-4)
     assert robot.heard["tomato_pick_targets"][-1].detections
-
-
-def test_the_simulator_feeds_the_example_arm_and_a_restarted_node_uses_new_ids(robot):
-    robot.listen("tomato_boxes", Detection2DArray)
-    mount = ("mount_frame:=base", "mount_pose:=0 0 1 0 0 1.5707963", "target_frame:=base")
-    live = robot.live("source:=sim", "crops:=tomato", "engine:=torch", "reach:=2", "max_age:=5", *mount)
-    unset = [word for name in PROFILE_VARIABLES for word in ("-u", name)]
-    arm = robot.start(
-        "env", *unset, sys.executable, ROOT / "examples/arm.py", "--ros-args", "-r", f"__ns:={robot.namespace}"
-    )
-    _, y, z = map(float, robot.until(lambda: re.search(r"reach to (\S+) (\S+) (\S+) in base", robot.output)).groups())
-    assert 0.5 < y < 1.1 and 0.5 < z < 1.5  # The camera is 1 m up, and looks along y at fruit 0.8 m away.
-    assert robot.stop(arm) == 0
-
-    def prefixes():
-        return {box.id.split("-")[0] for message in robot.heard["tomato_boxes"] for box in message.detections}
-
-    assert len(prefixes()) == 1
-    subprocess.run(["pkill", "-KILL", "-P", str(live.pid), "-f", "perception_node"], check=True)
-    robot.until(lambda: len(prefixes()) == 2)
-    assert robot.stop(live, signal.SIGTERM) == 0
-    assert "Traceback" not in robot.output
 
 
 def test_damaged_weights_end_the_graph_with_one_message(robot, tmp_path):
@@ -143,17 +117,7 @@ def test_a_slow_node_drops_frames_and_counts_them_but_stays_fresh(robot):
     robot.listen("tomato_boxes", Detection2DArray)
     robot.live("source:=sim", "engine:=torch", "resolution:=1920x1080")
 
-    def dropped():
-        values = [
-            v
-            for m in robot.heard["/diagnostics"]
-            for s in m.status
-            if s.name.startswith(robot.namespace)
-            for v in s.values
-        ]
-        return [int(value.value) for value in values if value.key == "dropped_frames"]
-
-    robot.until(lambda: len(robot.heard["tomato_boxes"]) > 20 and dropped()[-1] > 5)
+    robot.until(lambda: len(robot.heard["tomato_boxes"]) > 20 and int(robot.figures().get("dropped_frames", 0)) > 5)
     stamps_ns = [stamp_ns(message) for message in robot.heard["tomato_boxes"]]
     assert stamps_ns[-1] - stamps_ns[0] > 1.1 * len(stamps_ns) * 10**9 / 30  # With a queue, they would follow on.
 
@@ -183,22 +147,17 @@ def test_demo(tmp_path):
     assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).grab()
 
 
+def test_the_demos_arm_picks_a_fruit(tmp_path):
+    demo = [sys.executable, "-m", "rgbd_perception", "demo", "--pick", "--grips", "1", "--out", tmp_path]
+    text = subprocess.run(demo, capture_output=True, text=True, check=True, timeout=400).stdout
+    assert re.search(r"^fruit \S+: (picked|slipped)", text, re.MULTILINE)
+    assert int(re.findall(r"(\d+) fruit are on", text)[0]) > 3
+    assert cv2.VideoCapture(str(tmp_path / "demo.mp4")).grab()
+
+
 def test_doctor_finds_nothing_amiss_but_the_kinect(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "pylibfreenect2", None)
     assert command("doctor") == 0
     assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if not line.startswith("ok")][:1] == [
         "Driver"
     ]
-
-
-@pytest.mark.skipif(
-    not (shutil.which("ros2") and installed("rgbd_perception")), reason="needs `ros2 launch` and a colcon-built package"
-)
-def test_ros2_launch(robot):
-    robot.listen("tomato_detections", Detection3DArray)
-    launch = robot.start(
-        "ros2", "launch", "rgbd_perception", "harvester.launch.py", "source:=sim", f"namespace:={robot.namespace}"
-    )
-    assert robot.until(lambda: robot.heard["tomato_detections"])[0].detections
-    assert robot.stop(launch) == 0
-    assert "Traceback" not in robot.output

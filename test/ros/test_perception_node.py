@@ -1,12 +1,11 @@
 """What an arm may assume, against one perception node that is fed by a best-effort camera on a moving wrist."""
 
+import functools
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image
@@ -20,15 +19,15 @@ from rgbd_perception.frame import OPTICAL_FRAME, to_millimetres
 from rgbd_perception.messages.assembly import camera_info_topic
 from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.messages.registration import register
-from rgbd_perception.results import TOMATO_CLASSES
+from rgbd_perception.results import CANOPY_STATES, TOMATO_CLASSES
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.nodes.camera import TOPICS
 from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PipelineSettings
 
-IN_3D = {"tomato_detections", "tomato_pick_targets", "rice_spikes", "perception/markers"}
+IN_3D = {"tomato_detections", "tomato_pick_targets", "tomato_grasps", "rice_spikes", "perception/markers"}
 RESULTS = {
-    **dict.fromkeys(("tomato_detections", "tomato_pick_targets", "rice_spikes"), Detection3DArray),
+    **dict.fromkeys(("tomato_detections", "tomato_pick_targets", "tomato_grasps", "rice_spikes"), Detection3DArray),
     **dict.fromkeys(("rice_mask", "perception/overlay", "perception/clean_image"), Image),
     "tomato_boxes": Detection2DArray,
     "perception/markers": MarkerArray,
@@ -139,6 +138,15 @@ def test_rice_gives_spikes_and_label_info(camera, rice_shot):
     assert [(c.class_id, c.class_name) for c in info.class_map] == [(0, "background"), (1, "spike"), (2, "straw")]
 
 
+def test_the_canopy_is_a_grid_in_the_robots_frame(camera, rice_shot):
+    camera.robot.listen("rice_canopy", Detection3DArray)
+    show = functools.partial(camera.show, rice_shot.frame)
+    canopy = camera.robot.until(lambda: camera.robot.heard["rice_canopy"], meanwhile=show)[-1]
+    assert canopy.header.frame_id == "base" and len(canopy.detections) > 4
+    assert {cell.bbox.size.x for cell in canopy.detections} == {PipelineSettings().canopy_cell}
+    assert {cell.results[0].hypothesis.class_id for cell in canopy.detections} <= set(CANOPY_STATES)
+
+
 def uncalibrate(messages):
     messages[CAMERA_INFO_TOPIC].k[:] = 0
 
@@ -210,8 +218,11 @@ def test_an_old_frame_gives_no_pick_targets_and_ids_are_new_after_time_goes_back
     camera.cut(age_s=3 * MAX_AGE_S)
     got = [camera.show(shot.frame) for shot in shots[:5]][-1]
     assert got["tomato_detections"].detections and not got["tomato_pick_targets"].detections
+    assert not got["tomato_grasps"].detections
+    assert all(marker.color.a < 1 for marker in got["perception/markers"].markers if marker.ns == "tomatoes")
     assert not ids(before["tomato_boxes"]) & ids(got["tomato_boxes"])
     camera.until_status("max_age", shots[4].frame)
+    assert camera.robot.figures()["offered"] == "0"
 
 
 def test_float_depth_gives_the_same_positions(camera, shots):
@@ -235,10 +246,7 @@ def test_a_corrupt_image_costs_one_frame(camera, shots):
 
 
 def test_thresholds_change_at_run_time_and_bad_values_are_refused(camera, shots):
-    def accepted(name, value):
-        request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-        return camera.robot.call("perception/set_parameters", SetParameters, request).results[0].successful
-
+    accepted = camera.robot.set_parameter
     assert not accepted("min_score", 7.0) and not accepted("engine", "torch")
     assert accepted("min_score", 1)
     assert not camera.show(shots[0].frame)["tomato_boxes"].detections
