@@ -1,15 +1,21 @@
 import os
-import shutil
 from collections.abc import Callable
+from contextlib import closing
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from rgbd_perception.cli.common import option
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.settings import LaunchSettings
 
-SHARED_MEMORY_MIB = 48
+OPTIONAL = ("Driver", "USB", "Network")
+NEED_ROS = ("Messages", "Graph")
+LISTEN_S = 4.5
+"""Fast DDS may take 3 s to find a node, which then reports once a second."""
 
 
 def _ros() -> str:
@@ -29,17 +35,15 @@ def _ros() -> str:
 
 
 def _dds() -> str:
-    from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
+    from rgbd_perception.ros.launching.transport_checks import check_middleware
 
-    free_mib = shutil.disk_usage("/dev/shm").free // 2**20
-    if free_mib < SHARED_MEMORY_MIB:
-        raise PerceptionError(
-            f"/dev/shm has {free_mib} MiB free and three nodes need {SHARED_MEMORY_MIB}: give Docker --shm-size=256m"
-        )
-    profile = next((os.environ[name] for name in PROFILE_VARIABLES if name in os.environ), None)
-    if profile and not Path(profile).is_file():
-        raise PerceptionError(f"the profile {profile} does not exist: unset {' and '.join(PROFILE_VARIABLES)}")
-    return f"profile {profile}; {free_mib} MiB of shared memory free"
+    return check_middleware()
+
+
+def _network() -> str:
+    from rgbd_perception.ros.launching.transport_checks import check_receive_buffer
+
+    return check_receive_buffer()
 
 
 def _messages() -> str:
@@ -108,29 +112,66 @@ def _usb() -> str:
     return check_usb()
 
 
-def doctor() -> None:
-    """Check this computer's set-up, and say how to mend it.
+def _graph() -> str:
+    from rgbd_perception.ros.launching.environment import prepare
 
-    A fault that matters only with a Kinect V2 is marked `warn`, and does not make the command fail.
-    """
-    checks: dict[str, Callable[[], str]] = {
-        "ROS": _ros,
-        "Messages": _messages,
-        "DDS": _dds,
-        "GPU": _gpu,
-        "TensorRT": _tensorrt,
-        "Weights": _weights,
-        "Driver": _driver,
-        "USB": _usb,
-    }
-    failed: set[str] = set()
+    prepare()
+    from rgbd_perception.ros.observer import Diagnostics
+
+    with closing(Diagnostics()) as diagnostics:
+        diagnostics.spin(LISTEN_S)
+    said = "\n".join(f"{node}: {message}" for node, message in sorted(diagnostics.messages.items()))
+    if any(message.startswith(("no ", "nothing ", "a frame was")) for message in diagnostics.messages.values()):
+        raise PerceptionError(said)
+    return said or "none of our nodes is running"
+
+
+def _report(checks: dict[str, Callable[[], str]]) -> bool:
+    """Prints a verdict for each check, and says whether all that matter passed."""
+    failed = []
     for name, check in checks.items():
-        if name == "Messages" and failed:
+        if name in NEED_ROS and "ROS" in failed:
             continue
         try:
-            print(f"ok    {name:<10}{check()}", flush=True)
+            verdict, text = "ok", check()
         except PerceptionError as error:
-            optional = name in ("Driver", "USB")
-            print(f"{'warn' if optional else 'FAIL'}  {name:<10}{error}", flush=True)
-            failed |= set() if optional else {name}
-    raise typer.Exit(bool(failed))
+            verdict, text = "warn" if name in OPTIONAL else "FAIL", str(error)
+        failed += [name] * (verdict == "FAIL")
+        print(f"{verdict:<6}{name:<10}" + text.replace("\n", "\n" + 16 * " "), flush=True)
+    return not failed
+
+
+def doctor(
+    recording: Annotated[Path | None, typer.Argument(help="A bag or folder to check in place of the computer.")] = None,
+    running: Annotated[bool, typer.Option("--running", help="Only listen to the running nodes.")] = False,
+    fixed_frame: Annotated[str, option("fixed_frame")] = "",
+    mount_frame: Annotated[str, typer.Option(help="The frame that the camera is fixed to; else from the bag.")] = "",
+    camera_frame: Annotated[str, option("camera_frame")] = "",
+    camera: Annotated[str, option("camera")] = "",
+    color_topic: Annotated[str, option("color_topic")] = "",
+    depth_topic: Annotated[str, option("depth_topic")] = "",
+    camera_info_topic: Annotated[str, option("camera_info_topic")] = "",
+    params_file: Annotated[str, typer.Option(help="The robot's ROS parameter file. Options win over it.")] = "",
+) -> None:
+    """Check this computer and the nodes that are running, or a recording, and say how to mend them.
+
+    A fault that matters only with a Kinect V2 or a second computer is marked `warn`, and does not make the command
+    fail. With --fixed-frame and a bag in which the camera moves and turns before tomatoes, it prints the corrected
+    mount_pose and the time offset.
+    """
+    given = {name: value for name, value in locals().items() if value and name in LaunchSettings.model_fields}
+    checks: dict[str, Callable[[], str]] = {"Graph": _graph} if running else {}
+    if recording:
+        from rgbd_perception.cli.doctor_recording import Examination
+        from rgbd_perception.ros.launching.arguments import read_settings
+
+        settings = read_settings(given)
+        examination = Examination(recording, settings)
+        checks |= {"Input": examination.check_input, "Targets": examination.check_targets}
+        checks |= {"Mount": examination.check_mount} if settings.fixed_frame else {}
+    elif given:
+        raise PerceptionError(f"--{next(iter(given)).replace('_', '-')} needs a recording to check")
+    elif not running:
+        checks = {"ROS": _ros, "Messages": _messages, "DDS": _dds, "GPU": _gpu, "TensorRT": _tensorrt}
+        checks |= {"Weights": _weights, "Driver": _driver, "USB": _usb, "Network": _network, "Graph": _graph}
+    raise typer.Exit(not _report(checks))

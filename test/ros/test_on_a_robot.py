@@ -28,6 +28,7 @@ from rgbd_perception.ros.nodes.mount import OPTICAL_IN_BODY
 from rgbd_perception.settings import COLOR_TOPIC, DEPTH_TOPIC
 
 ARGUMENTS = ("source:=sim", "crops:=tomato", "mount_frame:=base", "fixed_frame:=base", "reach:=3", "max_age:=60")
+ARGUMENTS += ("seed:=503", "gripper_margin:=0.005")
 MOUNT_POSE = "mount_pose:=0 0 1 0 0 1.5707963"
 TARGETS, GRASPS, DETECTIONS, MAP = "tomato_pick_targets", "tomato_grasps", "tomato_detections", "tomato_map"
 

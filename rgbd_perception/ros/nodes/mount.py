@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from scipy.spatial.transform import Rotation
 from tf2_msgs.msg import TFMessage
 
 from rgbd_perception.messages.transforms import to_matrix
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
+from rgbd_perception.ros.launching.mount_pose import pose_matrix
 from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import MountSettings
 
@@ -20,13 +20,6 @@ OPTICAL_IN_BODY = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0
 """REP 103: the body frame has x forward and z up, the optical frame z forward and y down."""
 SAME_MOUNT = 0.001
 """Mounts that differ by less, in metres and radians, are one mount that was typed twice."""
-
-
-def mount_matrix(settings: MountSettings) -> np.ndarray:
-    numbers = [float(word) for word in settings.mount_pose.split()]
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_euler("xyz", numbers[3:]).as_matrix(), numbers[:3]
-    return pose
 
 
 class MountNode(WorkerNode[S]):
@@ -38,7 +31,9 @@ class MountNode(WorkerNode[S]):
         self._static_publisher = self.create_publisher(TFMessage, "/tf_static", LATCHED)
         self._static: dict[str, Any] = {}
         if self.settings.mount_frame:
-            self.add_static(convert.transform(mount_matrix(self.settings), self.settings.mount_frame, self.body_frame))
+            self.add_static(
+                convert.transform(pose_matrix(self.settings.mount_pose), self.settings.mount_frame, self.body_frame)
+            )
 
     def add_static(self, transform: Any) -> None:
         """Only the last message is latched, so each one holds them all."""
@@ -71,4 +66,6 @@ class MountWatch:
 
     def _is_ours(self, link: Any) -> bool:
         same_parent = link.header.frame_id.lstrip("/") == self._settings.mount_frame.lstrip("/")
-        return same_parent and np.allclose(to_matrix(link.transform), mount_matrix(self._settings), atol=SAME_MOUNT)
+        return same_parent and np.allclose(
+            to_matrix(link.transform), pose_matrix(self._settings.mount_pose), atol=SAME_MOUNT
+        )
