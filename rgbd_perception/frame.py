@@ -84,11 +84,13 @@ class Camera:
         implied = np.array([2 * self.cx + 1, 2 * self.cy + 1])  # The size of the image whose centre it is.
         scale_x, scale_y = implied / (self.width, self.height)
         off_centre = max(abs(scale_x - 1), abs(scale_y - 1)) / 2
+        if off_centre <= RARELY_OFF_CENTRE:
+            return None
         # An image may be cropped. So the point must also be the centre of a common image, or of this one scaled.
         common = (*COMMON_SIZES, (self.height, self.width))
         of_common = any(np.abs(implied / size - 1).max() < 2 * USUALLY_OFF_CENTRE for size in common)
         of_scaled = abs(scale_x - scale_y) < 2 * USUALLY_OFF_CENTRE * max(scale_x, 1)
-        if (of_common and off_centre > RARELY_OFF_CENTRE) or (of_scaled and off_centre > NEVER_OFF_CENTRE):
+        if of_common or (of_scaled and off_centre > NEVER_OFF_CENTRE):
             return (
                 f"the principal point ({self.cx:.0f}, {self.cy:.0f}) is the centre of an image of about "
                 f"{implied[0]:.0f}x{implied[1]:.0f}, not of {self.width}x{self.height}: calibrate the camera at this "
@@ -121,6 +123,16 @@ class Camera:
             raise PerceptionError(self.fault)
         fx, fy, cx, cy = self.fx / bin_x, self.fy / bin_y, (self.cx - x) / bin_x, (self.cy - y) / bin_y
         return replace(self, width=width // bin_x, height=height // bin_y, fx=fx, fy=fy, cx=cx, cy=cy, cropped=cropped)
+
+    def on_sensor(self) -> tuple[Camera, tuple[int, int, int, int]]:
+        """The reverse of `windowed`, for a CameraInfo: a sensor with a central principal point, and our region of it."""
+        if not self.cropped:
+            return self, (0, 0, 0, 0)
+        half_width = int(max(self.cx, self.width - self.cx)) + 2
+        half_height = int(max(self.cy, self.height - self.cy)) + 2
+        x, y = half_width - round(self.cx), half_height - round(self.cy)
+        sensor = replace(self, width=2 * half_width, height=2 * half_height, cx=self.cx + x, cy=self.cy + y)
+        return sensor, (x, y, self.width, self.height)
 
     def rays(self, pixels_uv: np.ndarray) -> np.ndarray:
         """The point at a depth of 1 m behind each pixel: (..., 2) to (..., 3)."""

@@ -74,6 +74,14 @@ def test_a_lens_that_cannot_be_known_is_refused(model, terms):
         replace(CAMERA, distortion=terms, distortion_model=model)
 
 
+@pytest.mark.parametrize("roi", [(0, 0, 480, 270), (700, 400, 200, 100), (100, 0, 860, 540), (0, 0, 0, 0)])
+def test_a_cropped_camera_can_be_described_again(roi):
+    camera = CAMERA.windowed(roi, (1, 1))
+    sensor, region = camera.on_sensor()
+    again = replace(sensor, cropped=False).windowed(region, (0, 0))
+    assert again == camera and again.fault is None
+
+
 def test_millimetres_survive_the_round_trip_and_do_not_wrap():
     every = np.arange(2**16, dtype=np.uint16)
     assert (to_millimetres(from_millimetres(every)) == every).all()

@@ -23,12 +23,16 @@ def is_rectified(topic: str, is_color: bool) -> bool:
     return bool({"rect", "rectified", "undistorted"} & set(re.split("[/_]", topic)))
 
 
+def _k_d_p(info: Any) -> tuple[Any, Any, Any]:
+    return (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
+
+
 def decode_camera(info: Any, rectified: bool = False) -> Camera:
     """The camera of the images that come with this CameraInfo: after its region of interest and binning."""
-    k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
+    k, d, p = _k_d_p(info)
     model = info.distortion_model
     if rectified:
-        # Where P is left empty, as depthai-ros once did, there is no distortion to remove or K has been kept.
+        # A driver that leaves P empty, as depthai-ros once did, has rectified with K.
         k, d, model = np.reshape(p, (3, 4))[:, :3].ravel() if p[0] else k, (), "plumb_bob"
     fx, _, cx, _, fy, cy, *_ = map(float, k)
     sensor = Camera(info.width, info.height, fx, fy, cx, cy, tuple(map(float, d)), model)
@@ -52,6 +56,8 @@ def other_lens(color_info: Any, depth_info: Any, depth_size: tuple[int, int]) ->
 
     Aligned depth needs no CameraInfo of its own, so one that is unusable, or is not for this image, shows nothing.
     """
+    if np.array_equal(_k_d_p(color_info)[0], _k_d_p(depth_info)[0]) and color_info.width == depth_info.width:
+        return None  # As it is on nearly every frame.
     of_color = _lenses(color_info)
     of_depth = [lens for lens in _lenses(depth_info) if (lens.width, lens.height) == depth_size]
     differences = [

@@ -27,4 +27,4 @@ class Notes:
     def note_fault(self, frame: RgbdFrame) -> None:
         if frame.fault and frame.fault not in self._faults:
             self._faults.add(frame.fault)
-            log.warning("%s: no 3D results where %s", self.path, frame.fault)
+            log.warning("%s: no 3D results: %s", self.path, frame.fault)
