@@ -1,4 +1,4 @@
-# An example for params_file:=. It takes any launch argument that a node has; what it leaves out keeps its default.
+# An example for params_file:=. It takes any launch argument; what it leaves out keeps its default.
 /**:
   ros__parameters:
     crops: tomato

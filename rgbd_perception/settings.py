@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 CROPS = ("tomato", "rice")
+ENGINES = sorted(path.stem for path in (Path(__file__).parent / "engines/backends").glob("[!_]*.py"))
 COLOR_TOPIC = "camera/color/image_raw"
 DEPTH_TOPIC = "camera/aligned_depth_to_color/image_raw"
 CAMERA_INFO_TOPIC = "camera/color/camera_info"
@@ -54,7 +56,7 @@ class PipelineSettings(Settings):
     crops: Annotated[str, AfterValidator(_known_crops)] = Field(
         ",".join(CROPS), description="What to look for: tomato, rice or both."
     )
-    engine: Literal["auto", "tensorrt", "cuda", "openvino", "openvino_fp32", "torch"] = Field(
+    engine: Literal[("auto", *ENGINES)] = Field(  # type: ignore[valid-type]
         "auto", description="auto takes the first that works of tensorrt, cuda, openvino, openvino_fp32 and torch."
     )
     min_score: float = Field(0.5, ge=0.001, le=1, description="The least confidence at which a tomato is reported.")

@@ -22,9 +22,9 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 
 from rgbd_perception.messages.decoding import decode_color, decode_depth
+from rgbd_perception.messages.poses import BODY_FROM_OPTICAL
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.launching.dds import PROFILE_VARIABLES
-from rgbd_perception.ros.nodes.mount import OPTICAL_IN_BODY
 from rgbd_perception.settings import COLOR_TOPIC, DEPTH_TOPIC
 
 ARGUMENTS = ("source:=sim", "crops:=tomato", "mount_frame:=base", "fixed_frame:=base", "reach:=3", "max_age:=60")
@@ -85,7 +85,7 @@ def test_obstacles_leave_out_what_is_offered(robot):
     robot.listen("perception/obstacles", PointCloud2, 1)
     cloud, targets = robot.next_on("perception/obstacles"), robot.next_on(TARGETS, fruit)
     assert cloud.header.frame_id == f"{robot.namespace[1:]}/camera_color_optical_frame"
-    to_base = Rotation.from_euler("z", np.pi / 2).as_matrix() @ OPTICAL_IN_BODY[:3, :3]
+    to_base = Rotation.from_euler("z", np.pi / 2).as_matrix() @ BODY_FROM_OPTICAL[:3, :3]
     points = np.frombuffer(cloud.data, np.float32).reshape(-1, 3) @ to_base.T + (0, 0, 1)
     assert len(points) > 1000
     assert np.linalg.norm(points - centres(targets)[0], axis=1).min() > targets.detections[0].bbox.size.x / 2

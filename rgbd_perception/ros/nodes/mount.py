@@ -8,6 +8,7 @@ import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
+from rgbd_perception.messages.poses import BODY_FROM_OPTICAL
 from rgbd_perception.messages.transforms import to_matrix
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
@@ -16,8 +17,6 @@ from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import MountSettings
 
 S = TypeVar("S", bound=MountSettings)
-OPTICAL_IN_BODY = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
-"""REP 103: the body frame has x forward and z up, the optical frame z forward and y down."""
 SAME_MOUNT = 0.001
 """Mounts that differ by less, in metres and radians, are one mount that was typed twice."""
 
@@ -43,7 +42,7 @@ class MountNode(WorkerNode[S]):
 
     def add_optical_frame(self, name: str) -> None:
         if name != self.body_frame:
-            self.add_static(convert.transform(OPTICAL_IN_BODY, self.body_frame, name))
+            self.add_static(convert.transform(BODY_FROM_OPTICAL, self.body_frame, name))
 
 
 class MountWatch:

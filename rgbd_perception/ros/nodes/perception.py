@@ -12,6 +12,7 @@ from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
+from rgbd_perception.engines.inference import EngineError
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.messages.decoding import stamp_ns
 from rgbd_perception.messages.poses import wanted_frames
@@ -65,6 +66,7 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         self._ready_at = time.monotonic()
         self._busy_since: float | None = None
         self._errors_in_a_row = 0
+        self._tuned = False
         self.every(1.0, self._report)
 
     def _restore(self, orders: Orders) -> None:
@@ -110,6 +112,8 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
     def _survive(self, color: Any, depth: Any) -> str | None:
         try:
             fault = self._perceive(color, depth)
+        except EngineError:
+            raise
         except PerceptionError as error:
             return f"a frame was skipped: {error}"
         except Exception as error:
@@ -124,6 +128,9 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         frame = self._frames.assemble(color, depth)
+        if not self._tuned:  # Only once: a stream of changing sizes must not stall at each change.
+            self._tuned = True
+            self._pipeline.warm_up(frame.size)
         if self._mount.fault and wanted_frames(settings):
             frame = replace(frame, fault=self._mount.fault, pose=None, fixed_pose=None, reach_pose=None)
         result = self._pipeline.process(frame, self._memory.tracker, clean=self._outputs.wants_clean)
@@ -155,7 +162,7 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         elif not self._enabled:
             fault = "paused by perception/enable or start_paused"
         elif now - (self._busy_since or now) > STUCK_S:
-            fault = "one frame is taking seconds: an engine is being built for its size, or the computer is overloaded"
+            fault = "one frame is taking seconds: the computer is overloaded, or the engine is being tuned"
         elif not (fault := self._inputs.no_color()):
             fault = self._fault or period.recurring_fault
             figures |= count_offers(self._tomatoes)

@@ -23,7 +23,7 @@ from rgbd_perception.sources.recordings import open_recording
 SCENE_PERIOD_NS = 10**9
 """A folder's frames are separate scenes. This far apart, no track runs from one into the next."""
 RESULT_TIMEOUT_S = 60.0
-"""A first frame of new proportions has to wait for its engines to be built."""
+"""The first frame may have to wait while the engine is tuned for its proportions."""
 DISCOVERY_S = 3.5
 """Fast DDS announces a process every 3 s. A subscriber that missed the first announcements is matched only then."""
 SETTLE_S = 0.5
