@@ -125,7 +125,7 @@ class Camera:
         return replace(self, width=width // bin_x, height=height // bin_y, fx=fx, fy=fy, cx=cx, cy=cy, cropped=cropped)
 
     def on_sensor(self) -> tuple[Camera, tuple[int, int, int, int]]:
-        """The reverse of `windowed`, for a CameraInfo: a sensor with a central principal point, and our region of it."""
+        """The reverse of `windowed`, for a CameraInfo: a sensor centred on the lens, and our region of it."""
         if not self.cropped:
             return self, (0, 0, 0, 0)
         half_width = int(max(self.cx, self.width - self.cx)) + 2
