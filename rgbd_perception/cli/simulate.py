@@ -17,6 +17,10 @@ def simulate(
         Literal["round", "cherry", "plum", "beef", "mixed"], typer.Option(help="Of tomato; mixed draws one a scene.")
     ] = "round",
     wrist: Annotated[bool, typer.Option("--wrist", help="View a tomato from 8 to 40 cm, as a wrist camera.")] = False,
+    weather: Annotated[
+        Literal["day", "low sun", "dusk", "dust"] | None,
+        typer.Option(help="Over rice; by default each scene draws one."),
+    ] = None,
     scenes: Annotated[int, typer.Option(min=1, help="How many different scenes.")] = 1,
     frames: Annotated[int, typer.Option(min=1, max=9000, help="Frames of each scene, at 30 Hz.")] = 30,
     speed: Annotated[float, typer.Option(min=0, max=2, help="Of the camera along the row, in m/s.")] = 0.2,
@@ -28,7 +32,9 @@ def simulate(
     image_size = parse_size(size)
     if crop == "rice" and (wrist or variety != "round"):
         raise PerceptionError("--variety and --wrist are for tomatoes")
-    options = {"variety": variety, "wrist": wrist} if crop == "tomato" else {}
+    if crop == "tomato" and weather:
+        raise PerceptionError("--weather is for rice")
+    options = {"variety": variety, "wrist": wrist} if crop == "tomato" else {"weather": weather}
     require_unused(out)
     from rgbd_perception.export.bag_writer import write_bag
     from rgbd_perception.export.simulated import write_frame_folder
