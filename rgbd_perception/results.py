@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,16 @@ class Tomatoes:
 
     def __getitem__(self, rows: np.ndarray) -> Tomatoes:
         return Tomatoes(*(getattr(self, name)[rows] for name, _, _ in _TOMATO_COLUMNS))
+
+    def with_rows(self, rows: np.ndarray, **values: Any) -> Tomatoes:
+        """A copy, in which these rows of the named columns have new values."""
+        columns = {name: getattr(self, name).copy() for name in values}
+        for name, column in columns.items():
+            column[rows] = values[name]
+        return replace(self, **columns)
+
+    def without_positions(self, rows: np.ndarray) -> Tomatoes:
+        return self.with_rows(rows, positions_m=np.nan, covariances_m2=np.nan, diameters_m=np.nan, spans_m=np.nan)
 
     @property
     def maturities(self) -> np.ndarray:

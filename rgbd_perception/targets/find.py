@@ -14,7 +14,8 @@ from rgbd_perception.results import Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.targets.geometry import lengths, moved, sight_frames
 from rgbd_perception.targets.grasp import find_approaches, picking_order
-from rgbd_perception.targets.locate import locate
+from rgbd_perception.targets.locate import depth_unit_fault, locate
+from rgbd_perception.targets.one_box import one_box_a_fruit
 from rgbd_perception.targets.pick import why_not
 from rgbd_perception.targets.track import Tracker
 
@@ -23,9 +24,9 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     """A result with `tomatoes`, `pick_targets`, `grasps` and `fault`. `boxes` is as the detector gives them."""
     seen = _with_stems_turned(boxes, frame)
     seen = seen if frame.blindness else locate(seen, frame)
-    tomatoes, fault = seen, None
-    if tracker:
-        tomatoes = tracker.update(seen, frame, settings)
+    seen = one_box_a_fruit(seen, frame, tracker.foresee(frame, settings) if tracker else None)
+    tomatoes = tracker.update(seen, frame, settings) if tracker else seen
+    fault = (tracker.fault if tracker else None) or (None if frame.blindness else depth_unit_fault(tomatoes, frame))
 
     from_arm_m = _in_reach_frame(tomatoes.positions_m, frame, settings)
     reasons = why_not(tomatoes, seen, from_arm_m, settings, fault is not None)
@@ -33,6 +34,8 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     approaches = np.where(offered[:, None], tomatoes.approaches, np.nan)
     if (wanted := offered & np.isnan(approaches[:, 0])).any() and not frame.blindness:
         approaches[wanted] = find_approaches(tomatoes[wanted], frame, settings.gripper_margin)
+        if tracker:
+            tracker.keep_approaches(approaches, wanted)
     tomatoes = transformed(replace(tomatoes, why_not=reasons, offered=offered, approaches=approaches), frame.pose)
     if frame.blindness and not tomatoes.located.any():
         return Result(tomatoes, fault=fault)
@@ -65,6 +68,6 @@ def _with_stems_turned(boxes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
 
 
 def _in_reach_frame(positions_m: np.ndarray, frame: RgbdFrame, settings: PipelineSettings) -> np.ndarray:
-    """Without a `reach_frame`, reach is measured from the camera if there is a fixed frame, and else in the results'."""
+    """Without a `reach_frame`, it is the camera's if there is a fixed frame, and else that of the results."""
     pose = frame.pose if frame.reach_pose is None and not settings.fixed_frame else frame.reach_pose
     return positions_m if pose is None else moved(positions_m, pose)

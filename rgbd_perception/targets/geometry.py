@@ -28,7 +28,20 @@ def moved(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:
 def sight_frames(points_m: np.ndarray) -> np.ndarray:
     """For each point, the optical frame turned by the least rotation that makes z point at it: (N, 3, 3)."""
     sights = unit(points_m)
-    halfway = sights + (0, 0, 1)
+    halfway = sights + np.array([0, 0, 1])
     frames = np.eye(3) - halfway[:, :, None] * halfway[:, None] / halfway[:, 2:, None]
     frames[:, :, 2] = sights
     return frames
+
+
+def spread_m(points_m: np.ndarray) -> float:
+    """The root mean square of the points' distances from their middle."""
+    arms_m = (points_m - points_m.sum(axis=0) / len(points_m)).ravel()
+    return float(np.sqrt(arms_m @ arms_m / len(points_m)))
+
+
+def outlines(centres_m: np.ndarray, radii_m: np.ndarray) -> np.ndarray:
+    """The box around each sphere, as angles from the optical axis to its left, top, right and bottom."""
+    middles = np.arctan2(centres_m[:, :2], centres_m[:, 2:])
+    halves = np.arcsin(np.minimum(radii_m[:, None] / np.hypot(centres_m[:, :2], centres_m[:, 2:]), 1))
+    return np.hstack([middles - halves, middles + halves])

@@ -23,6 +23,7 @@ MOST_THROUGH = 0.3
 """Such rays allowed for each sample on the skin."""
 LEAST_BULGE = 0.3
 """Real depth cameras flatten a fruit, so it need show only this share of its sphere's curvature."""
+SLIVER = 0.45
 LOG_ODDS_PER_HIDDEN, LOG_ODDS_RANGE = 10, (-2, 4)
 """How the measured hidden share moves the detector's odds that a fruit is occluded."""
 SHAPE_ERROR, OCCLUDED_SHAPE_ERROR = 0.03, 0.04
@@ -52,7 +53,7 @@ def locate(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
     samples = sample_boxes(tomatoes, frame)
     spheres = fit_spheres(samples, tomatoes.occluded_probs)
     rays = _cast(samples, spheres)
-    trusted = _shows_a_fruit(rays, spheres.radii_m)
+    trusted = _shows_a_fruit(rays, spheres.radii_m) & ~_is_sliver(tomatoes.boxes_xyxy, samples.cut_sides)
     evidence = np.clip(LOG_ODDS_PER_HIDDEN * (_hidden_share(rays, samples, spheres) - OCCLUDED_ABOVE), *LOG_ODDS_RANGE)
     occluded_probs = expit(logit(tomatoes.occluded_probs.clip(1e-4, 1 - 1e-4)) + evidence)
     return replace(
@@ -62,6 +63,25 @@ def locate(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
         covariances_m2=np.where(trusted[:, None, None], _covariances(spheres, occluded_probs), np.nan),
         occluded_probs=np.where(trusted, occluded_probs, tomatoes.occluded_probs),
     )
+
+
+def depth_unit_fault(tomatoes: Tomatoes, frame: RgbdFrame) -> str | None:
+    """Names the cause when no fruit is located because, by its depth, none has the size of a tomato."""
+    assert frame.camera is not None
+    if len(tomatoes) < 2 or tomatoes.located.any():
+        return None
+    ranges_m = sample_boxes(tomatoes, frame).ranges_m
+    has_depth = (ranges_m > 0).mean(axis=1) > 0.5
+    if has_depth.sum() < 2:
+        return None
+    sides_px = (tomatoes.boxes_xyxy[:, 2:] - tomatoes.boxes_xyxy[:, :2]).max(axis=1)[has_depth]
+    widths_m = sides_px / frame.camera.fx * np.nanmedian(np.where(ranges_m > 0, ranges_m, np.nan)[has_depth], axis=1)
+    if not DIAMETER_RANGE_M[0] <= (width_m := np.median(widths_m)) <= DIAMETER_RANGE_M[1]:
+        return (
+            f"by their depth the fruit would be {width_m:.3g} m wide, so depth is not in millimetres (16UC1) or "
+            "metres (32FC1): set the driver's depth unit"
+        )
+    return None
 
 
 def _cast(samples: BoxSamples, spheres: Spheres) -> Rays:
@@ -83,6 +103,12 @@ def _shows_a_fruit(rays: Rays, radii_m: np.ndarray) -> np.ndarray:
     # The low end of what the samples allow, so that noise on a flat thing does not pass for a curve.
     curved = slope - 2 * standard_error > LEAST_BULGE
     return (on_skin >= LEAST_SKIN_SAMPLES) & (through < MOST_THROUGH * on_skin) & fruit_sized & curved
+
+
+def _is_sliver(boxes_xyxy: np.ndarray, cut_sides: np.ndarray) -> np.ndarray:
+    """Whether the image's edge leaves so little of a fruit that its box says nothing of its size."""
+    sides = boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]
+    return ((cut_sides[:, :2] ^ cut_sides[:, 2:]) & (sides < SLIVER * sides[:, ::-1])).any(axis=1)
 
 
 def _regress_bulge(rays: Rays, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,51 +1,75 @@
-"""Which detection is which track."""
+"""Which detection is which track. The arrays here are (track, detection)."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
-from rgbd_perception.targets.tracks import Tracks
+from rgbd_perception.targets.sightings import Sightings
 
 GATE = 0.6
-"""How far a box may be from where its track expects it, in box sizes."""
-MOST_UNLIKE = 0.6
-UNLIKE_PER_MATURITY = 0.3
-"""A step of maturity makes two boxes as unlike as a difference of 30% in size."""
-JUMP_M = 0.035
-"""A fruit that is this much nearer or farther than its track is another fruit."""
+"""How far a fruit may be from where its track expects it, in diameters or, without depth, in box sizes."""
+WIDEST_GATE = 0.9
+"""Uncertain positions widen the gate, but never to a whole diameter, where the next fruit may hang."""
+LEAST_BOX_RATIO, LEAST_DIAMETER_RATIO = 0.45, 0.6
+"""A leaf can halve a box, and the diameter of a hidden fruit is rough."""
+MOST_RIPENESS_STEP = 0.45
+"""More than the step from one maturity to the next, which glare can cause, and less than two."""
+NO_DEPTH_COST = 0.1
+"""A match by depth is preferred to one by the box alone."""
 SAME_SHIFT = 0.25
 """Two boxes moved alike if their shifts differ by less than this, in box sizes."""
-LEAST_WITNESSES = 3
-"""This many fruit must agree on a motion for it to be the camera's."""
-LEAST_MATCHED = 0.3
-"""If a smaller share matches, the view has changed, and the few matches are chance."""
 
 
-def match(tracks: Tracks, seen: Tracks) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of `tracks` and of `seen` that are the same fruit. The arrays between are (track, detection)."""
-    nothing = np.zeros(0, int), np.zeros(0, int)
-    if not len(tracks) or not len(seen):
-        return nothing
-    offsets_px = seen.centres_px - tracks.centres_px[:, None]
-    deeper_m = seen.positions_m[:, 2] - tracks.positions_m[:, 2:]
-    sizes_px = np.maximum(seen.sizes_px, tracks.sizes_px[:, None])
-    maturity_steps = np.abs(seen.maturity_probs @ (0, 1, 2) - (tracks.maturity_probs @ (0, 1, 2))[:, None])
-    unlike = 1 - np.minimum(seen.sizes_px, tracks.sizes_px[:, None]) / sizes_px + UNLIKE_PER_MATURITY * maturity_steps
+def match(expected: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of `expected` and of `seen` that are the same fruit. A track with a handicap gives way to one without."""
+    if not len(expected) or not len(seen):
+        return np.zeros(0, int), np.zeros(0, int)
+    sizes, seen_sizes = expected.sizes[:, None], seen.sizes
+    larger = np.maximum(sizes, seen_sizes)
+    box_ratio = np.minimum(sizes, seen_sizes) / larger
+    box_gap = cdist(expected.centres, seen.centres) / larger
+    box_cost = box_gap + 0.5 * (1 - box_ratio)
 
-    # What the camera did since the last frame: the shift that most detections' likeliest tracks agree on.
-    likeliest = (np.linalg.norm(offsets_px, axis=2) / sizes_px + 3 * unlike).argmin(axis=0), np.arange(len(seen))
-    shifts_px = offsets_px[likeliest]
-    moved_alike = np.linalg.norm(shifts_px[:, None] - shifts_px, axis=2) < SAME_SHIFT * seen.sizes_px
-    witnesses = moved_alike[moved_alike.sum(axis=1).argmax()]
-    if witnesses.sum() >= LEAST_WITNESSES:
-        offsets_px -= shifts_px[witnesses].mean(axis=0)
-    approaches_m = np.sort(deeper_m[likeliest][witnesses & np.isfinite(deeper_m[likeliest])])
-    if len(approaches_m) >= LEAST_WITNESSES:
-        deeper_m -= approaches_m[len(approaches_m) // 2]
+    smaller_m, diameter_ratio = _compare_diameters(expected.diameters_m, seen)
+    gap = cdist(expected.positions_m, seen.positions_m) / smaller_m
+    gate = np.minimum(GATE + np.sqrt(expected.variances_m2[:, None] + seen.variances_m2) / smaller_m, WIDEST_GATE)
 
-    cost = np.linalg.norm(offsets_px, axis=2) / sizes_px + 0.5 * unlike
-    allowed = (cost < GATE) & (unlike < MOST_UNLIKE) & ~(np.abs(deeper_m) > JUMP_M)
-    old, new = linear_sum_assignment(np.where(allowed, cost, GATE))
+    by_depth, ripeness_step = np.isfinite(gap), _ripeness_steps(expected.ripeness, seen)
+    allowed = (ripeness_step < MOST_RIPENESS_STEP) & np.where(
+        by_depth,
+        (gap < gate) & ((diameter_ratio > LEAST_DIAMETER_RATIO) | (gate == WIDEST_GATE) & (box_cost < GATE)),
+        (box_cost < GATE) & (box_ratio > LEAST_BOX_RATIO),
+    )
+    cost = np.where(by_depth, gap + 0.5 * (1 - diameter_ratio), box_cost + NO_DEPTH_COST)
+    cost += 0.5 * ripeness_step + handicaps[:, None]
+    # No match costs a little more than the worst one, so that two doubtful matches cannot outbid a sure one.
+    old, new = linear_sum_assignment(np.where(allowed, np.minimum(cost, 0.99), 1))
     kept = allowed[old, new]
-    return nothing if kept.sum() < LEAST_MATCHED * min(len(tracks), len(seen)) else (old[kept], new[kept])
+    return old[kept], new[kept]
+
+
+def unlikeness(diameters_m: np.ndarray, ripeness: np.ndarray, seen: Sightings) -> np.ndarray:
+    """0 for fruit of the same diameter and ripeness, wherever they are; NaN without depth."""
+    return 1 - _compare_diameters(diameters_m, seen)[1] + _ripeness_steps(ripeness, seen)
+
+
+def common_shift(expected: Sightings, seen: Sightings) -> np.ndarray:
+    """The shift in the image that most detections' likeliest tracks agree on."""
+    larger = np.maximum(expected.sizes[:, None], seen.sizes)
+    unlike = 1 - np.minimum(expected.sizes[:, None], seen.sizes) / larger + _ripeness_steps(expected.ripeness, seen)
+    likeliest = (cdist(expected.centres, seen.centres) / larger + 3 * unlike).argmin(axis=0)
+    shifts = seen.centres - expected.centres[likeliest]
+    moved_alike = cdist(shifts, shifts) < SAME_SHIFT * seen.sizes
+    return shifts[moved_alike[moved_alike.sum(axis=1).argmax()]].mean(axis=0)
+
+
+def _compare_diameters(diameters_m: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray]:
+    """The smaller of each two, and its share of the larger."""
+    smaller_m = np.minimum(diameters_m[:, None], seen.diameters_m)
+    return smaller_m, smaller_m / np.maximum(diameters_m[:, None], seen.diameters_m)
+
+
+def _ripeness_steps(ripeness: np.ndarray, seen: Sightings) -> np.ndarray:
+    return np.abs(seen.ripeness - ripeness[:, None])

@@ -1,31 +1,87 @@
-"""The motion that all fruit share between two frames, which is the camera's."""
+"""The rigid motion that takes one set of points to another. Motions are 4x4 transforms."""
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 
-IMAGE_DAMPING_PX2 = 100.0**2
-"""Boxes that span less than about 100 px say little of zoom and turn."""
-SPACE_DAMPING_M2 = 0.01**2
-"""Likewise, fruit within 1 cm of one line say little of a turn about it."""
+from rgbd_perception.targets.geometry import lengths, moved
 
-
-def moved_in_image(pixels: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """`pixels`, by the shift, zoom and turn that best take `before` to `after`. All are (N, 2)."""
-    middle, shift = before.mean(axis=0), (after - before).mean(axis=0)
-    arms = before - middle
-    moments = arms.T @ (after - before - shift) / ((arms**2).sum() + IMAGE_DAMPING_PX2)
-    zoom, turn = moments[0, 0] + moments[1, 1], moments[0, 1] - moments[1, 0]
-    return pixels + shift + (pixels - middle) @ np.array([[zoom, turn], [-turn, zoom]])
+DAMPING_M2 = 0.03**2
+"""Points within about 3 cm of one line say little of a turn about it."""
+OUTLIER_M = 0.012
+SAME_DISTANCE_M = 0.01
+"""Two fruit are as far apart in one view as in another, to within this."""
+MOST_POINTS, MOST_CANDIDATES = 14, 24
+"""The search for a constellation takes so many points, and so many candidates for each: under 2 ms."""
 
 
-def moved_in_space(points_m: np.ndarray, before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`points_m`, by the translation and small rotation that best take `before` to `after`. All are (N, 3)."""
+def rigid(turn: np.ndarray, shift_m: np.ndarray) -> np.ndarray:
+    """From a rotation vector and a translation. OpenCV converts in a tenth of SciPy's time."""
+    motion = np.eye(4)
+    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(turn)[0], shift_m
+    return motion
+
+
+def turn_of(motion: np.ndarray) -> np.ndarray:
+    return cv2.Rodrigues(motion[:3, :3])[0][:, 0]
+
+
+def fit_small_motion(before_m: np.ndarray, after_m: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Least squares for a turn of a few degrees at most. Points that moved on their own count less."""
+    motion = _fit(before_m, after_m, weights)
+    for _ in range(2):
+        errors_m = lengths(moved(before_m, motion) - after_m)
+        if errors_m.max() < OUTLIER_M:
+            break
+        motion = _fit(before_m, after_m, weights / (1 + (2 * errors_m / OUTLIER_M) ** 4))
+    return motion
+
+
+def _fit(before_m: np.ndarray, after_m: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weights = weights / weights.sum()
-    pivot, travel = weights @ before, weights @ (after - before)
-    arms = before - pivot
+    pivot_m, goal_m = weights @ before_m, weights @ after_m
+    arms_m = before_m - pivot_m
+    weighted_m = arms_m.T * weights
     # As for a rigid body: inertia * rotation vector = torque.
-    spread, twist = arms.T * weights @ arms, arms.T * weights @ (after - before - travel)
-    inertia = (spread.trace() + SPACE_DAMPING_M2) * np.eye(3) - spread
+    spread, twist = weighted_m @ arms_m, weighted_m @ (after_m - before_m)
+    inertia = (spread.trace() + DAMPING_M2) * np.eye(3) - spread
     torque = twist[1, 2] - twist[2, 1], twist[2, 0] - twist[0, 2], twist[0, 1] - twist[1, 0]
-    return points_m + travel + np.cross(np.linalg.solve(inertia, torque), points_m - pivot)
+    motion = rigid(np.linalg.solve(inertia, torque), goal_m)
+    motion[:3, 3] -= motion[:3, :3] @ pivot_m
+    return motion
+
+
+def find_constellation(before_m: np.ndarray, after_m: np.ndarray, unlikeness: np.ndarray) -> np.ndarray | None:
+    """A motion of any size, for points whose partners are not known. `unlikeness` is (after, before), and
+    infinite for two that cannot be partners.
+
+    A rigid motion keeps distances. So of all pairings of a point with a like partner, the right ones form the largest
+    group in which every two agree on their distance. None if no three do.
+    """
+    unlikeness = unlikeness[:, :MOST_POINTS]
+    ranks = unlikeness.argsort(axis=0).argsort(axis=0)
+    partners, points = np.nonzero(np.isfinite(unlikeness) & (ranks < MOST_CANDIDATES))
+    if len(points) < 3:
+        return None
+    before_m, after_m = before_m[points], after_m[partners]
+    agree = np.abs(cdist(before_m, before_m) - cdist(after_m, after_m)) < SAME_DISTANCE_M
+    agree &= (points[:, None] != points) & (partners[:, None] != partners)
+    links = agree.astype(np.float32)
+    shared = links @ links * links  # For each two that agree, how many others agree with both.
+
+    group, left = [int((shared**2).sum(axis=1).argmax())], np.ones(len(points), bool)
+    while (left := left & agree[group[-1]]).any():
+        rows = np.flatnonzero(left)
+        group.append(int(rows[shared[np.ix_(rows, rows)].sum(axis=1).argmax()]))
+    if len(group) < 3:
+        return None
+    pivot_m, goal_m = before_m[group].mean(axis=0), after_m[group].mean(axis=0)
+    # The three axes, lightly weighted, settle the turn about a group that lies along one line.
+    axes_m = np.sqrt(DAMPING_M2) / 10 * np.eye(3)
+    turn = Rotation.align_vectors(
+        np.vstack([after_m[group] - goal_m, axes_m]), np.vstack([before_m[group] - pivot_m, axes_m])
+    )[0]
+    return rigid(turn.as_rotvec(), goal_m - turn.apply(pivot_m))

@@ -6,6 +6,7 @@ import numpy as np
 
 from rgbd_perception.results import MATURITIES, Tomatoes
 from rgbd_perception.settings import PipelineSettings
+from rgbd_perception.targets.sightings import ripeness_of
 
 SURELY_RIPE = 0.85
 """Picking cannot be undone, so over a fruit's track "likeliest class" is not enough."""
@@ -41,5 +42,5 @@ def why_not(
 
 def _ripe(tomatoes: Tomatoes, settings: PipelineSettings, least_probability: float) -> np.ndarray:
     if settings.min_ripeness is not None:
-        return tomatoes.ripeness >= settings.min_ripeness
+        return ripeness_of(tomatoes) >= settings.min_ripeness
     return tomatoes.maturity_probs[:, MATURITIES.index(settings.pick_maturity) :].sum(axis=1) >= least_probability

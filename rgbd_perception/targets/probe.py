@@ -18,7 +18,7 @@ def depth_along(frame: RgbdFrame, rays: np.ndarray) -> np.ndarray:
     """The depth that each of (fruit, xyz, ray) meets: 0 where unknown, and OUT_OF_VIEW outside the image."""
     assert frame.depth_m is not None and frame.camera is not None
     camera = frame.camera
-    pinhole, lens_map = _undistorted(camera) if any(camera.distortion) else (camera.matrix, None)
+    pinhole, lens_map = _undistorted(camera) if camera.distorts else (camera.matrix, None)
     u, v, z = (pinhole.astype(np.float32) @ rays.astype(np.float32, copy=False)).swapaxes(0, 1)
     z = np.maximum(z, np.float32(1e-6))
     pixels = u / z, v / z

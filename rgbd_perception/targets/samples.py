@@ -59,8 +59,12 @@ def sample_boxes(tomatoes: Tomatoes, frame: RgbdFrame) -> BoxSamples:
         ranges_m=depth_m * ray_lengths,
         weights=(depth_m > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
         side_normals=_side_normals(frame.camera.rays(side_pixels.swapaxes(1, 2))),
-        cut_sides=np.concatenate([boxes[:, :2] < EDGE_PX, boxes[:, 2:] > image_size - EDGE_PX], axis=1),
+        cut_sides=cut_sides(boxes, frame.size),
     )
+
+
+def cut_sides(boxes_xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.hstack([boxes_xyxy[:, :2] < EDGE_PX, boxes_xyxy[:, 2:] > np.array(size) - EDGE_PX])
 
 
 def _skin_likeness(colors: np.ndarray, mature_probs: np.ndarray) -> np.ndarray:

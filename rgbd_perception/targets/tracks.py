@@ -1,92 +1,155 @@
-"""What is known of each followed fruit, and how a new sighting adds to it."""
+"""The table of all known fruit: those being followed, and those remembered on the map.
+
+A row is *live* while its fruit has been seen lately, and *mapped* once it has held still. Live and mapped rows near
+the camera are matched with each frame's detections in the same way, so a fruit that comes back into view gets its id.
+Positions are in the tracker's own frame, in which the plants stand still even when odometry drifts.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from collections import defaultdict
 
 import numpy as np
 
-from rgbd_perception.results import Tomatoes
+from rgbd_perception.targets.geometry import moved
+from rgbd_perception.targets.sightings import Sightings
 
-STEADY_FRAMES = 3
-SETTLED_M = 0.012
-"""A position this near to its track's agrees with it: four standard errors of a Kinect V2 at 1.5 m."""
-LEAST_MATURITY_GAIN, OCCLUSION_GAIN, LEAST_POSITION_GAIN = 0.1, 0.6, 0.3
-"""The weight of the newest frame in each running mean."""
+CAPACITY = 200_000
+"""Rows take memory only once they are used, about 400 bytes each. When all are, the oldest tenth is forgotten."""
+CELL_M, LOOK_AHEAD_M = 2.0, 1.5
+"""Mapped rows are filed in cubes. A frame looks only at the 27 around a point ahead of the camera, so its time does
+not grow with the map."""
+MAP_RANGE_M = 3.0
+"""Only fruit this near are mapped: those cubes hold them, and depth is good enough to find them again."""
+NEAREST_M = 0.03
+"""A fruit's centre is never nearer to the camera's plane than this."""
+JUST_OUTSIDE = 0.4
+"""In box sizes. Perspective stretches a fruit at the edge of the view, so one this far outside may still show."""
+
+Cell = tuple[int, ...]
 
 
-@dataclass
 class Tracks:
-    """Parallel arrays, a row a fruit. A frame's detections are tracks that were seen once and have no number yet."""
+    def __init__(self, capacity: int = CAPACITY) -> None:
+        def column(*shape: int, dtype: type = float) -> np.ndarray:
+            return np.zeros((capacity, *shape), dtype)
 
-    numbers: np.ndarray
-    seen_ns: np.ndarray
-    sightings: np.ndarray
-    centres_px: np.ndarray
-    sizes_px: np.ndarray
-    maturity_probs: np.ndarray
-    occluded_probs: np.ndarray
-    positions_m: np.ndarray
-    """In the optical frame; NaN until located."""
-    diameters_m: np.ndarray
-    variances_m2: np.ndarray
-    settled: np.ndarray
-    """Frames in which the measured position agreed with the track's, less those without one."""
+        self.numbers = column(dtype=np.int64)
+        """The number in the id; 0 in a free row."""
+        self.is_live, self.mapped, self.gone = column(dtype=bool), column(dtype=bool), column(dtype=bool)
+        self.seen_ns, self.seen_frames = column(dtype=np.int64), column(dtype=np.int64)
+        """The stamp, and the count of frames, at the last sighting."""
+        self.sightings, self.failures = column(dtype=int), column(dtype=int)
+        self.settled = column(dtype=int)
+        """Frames in which the measured position agreed with the track's, less those without one."""
+        self.seen_empty = column(dtype=int)
+        """Frames in which depth has passed through its place."""
 
-    @staticmethod
-    def of(tomatoes: Tomatoes, stamp_ns: int) -> Tracks:
-        count, low, high = len(tomatoes), tomatoes.boxes_xyxy[:, :2], tomatoes.boxes_xyxy[:, 2:]
-        return Tracks(
-            numbers=np.zeros(count, np.int64),
-            seen_ns=np.full(count, stamp_ns, np.int64),
-            sightings=np.ones(count, np.int64),
-            centres_px=(low + high).astype(float) / 2,
-            sizes_px=(high - low).max(axis=1).astype(float),
-            maturity_probs=tomatoes.maturity_probs.astype(float),
-            occluded_probs=tomatoes.occluded_probs.astype(float),
-            positions_m=tomatoes.positions_m.astype(float),
-            diameters_m=tomatoes.diameters_m.astype(float),
-            variances_m2=np.trace(tomatoes.covariances_m2, axis1=1, axis2=2),
-            settled=tomatoes.located.astype(np.int64),
+        self.box_points_m, self.box_sizes_m = column(3), column()
+        """The last box's centre and longer side, at the fruit's depth or a guess of it."""
+        self.positions_m, self.variances_m2, self.diameters_m = column(3), column(), column()
+        """Smoothed over a few frames; NaN until located."""
+        self.homes_m, self.home_weights = column(3), column()
+        """Where it hangs at rest: a mean over many frames, by inverse variance."""
+        self.spans_m, self.approaches = column(), column(3)
+        self.maturity_probs, self.ripeness = column(3), column()
+        self.occluded_probs, self.scores = column(), column()
+        self.reported_m, self.reported_covariances_m2 = column(3), column(3, 3)
+        """The last measured position, in the frame that the map is reported in."""
+        self.reported_at_m = column()
+        """How far the camera had travelled by then."""
+        self.blind_at_m = column()
+        """How far it had travelled with no mapped fruit in view, at the last sighting."""
+
+        self.live = np.zeros(0, int)
+        self._used, self._free = 0, list[int]()
+        self._cells: defaultdict[Cell, set[int]] = defaultdict(set)
+        self._cell_of: dict[int, Cell] = {}
+        self._around: tuple[Cell, np.ndarray] | None = None
+
+    @property
+    def mapped_rows(self) -> np.ndarray:
+        rows = np.flatnonzero(self.mapped[: self._used])
+        return rows[self.numbers[rows].argsort(kind="stable")]
+
+    def find(self, number: int) -> np.ndarray:
+        return np.flatnonzero(self.numbers[: self._used] == number)
+
+    def add(self, numbers: np.ndarray) -> np.ndarray:
+        """Rows for fruit of which nothing is known yet."""
+        if len(self._free) + len(self.numbers) - self._used < len(numbers):
+            self._forget_oldest(max(len(numbers), len(self.numbers) // 10))
+        reused = [self._free.pop() for _ in range(min(len(numbers), len(self._free)))]
+        rows = np.array([*reused, *range(self._used, self._used + len(numbers) - len(reused))], int)
+        self._used += len(numbers) - len(reused)
+        self.numbers[rows] = numbers
+        for zeroed in (self.gone, self.sightings, self.failures, self.settled, self.seen_empty, self.home_weights):
+            zeroed[rows] = 0
+        for unknown in (self.positions_m, self.variances_m2, self.diameters_m, self.approaches, self.reported_m):
+            unknown[rows] = np.nan
+        return rows
+
+    def follow(self, rows: np.ndarray) -> None:
+        self.live = np.concatenate([self.live, rows[~self.is_live[rows]]])
+        self.is_live[rows] = True
+
+    def end(self, rows: np.ndarray) -> None:
+        """These live rows are followed no longer. A mapped fruit is expected at its home; the rest are forgotten."""
+        self.is_live[rows] = False
+        self.live = self.live[self.is_live[self.live]]
+        kept, dropped = rows[self.mapped[rows]], rows[~self.mapped[rows]]
+        self.positions_m[kept] = self.box_points_m[kept] = self.homes_m[kept]
+        self.box_sizes_m[kept], self.settled[kept], self.approaches[kept] = self.diameters_m[kept], 0, np.nan
+        self._release(dropped)
+
+    def put_on_map(self, rows: np.ndarray) -> None:
+        self.unfile(rows)
+        self.mapped[rows] = True
+        for row, cell in zip(rows.tolist(), np.floor(self.homes_m[rows] / CELL_M).astype(int).tolist(), strict=True):
+            self._cell_of[row] = tuple(cell)
+            self._cells[tuple(cell)].add(row)
+
+    def unfile(self, rows: np.ndarray) -> None:
+        """These stay on the map, but will not be recognised again."""
+        for row in rows.tolist():
+            if row in self._cell_of:
+                self._cells[self._cell_of.pop(row)].discard(row)
+        self._around = None
+
+    def unfile_all(self) -> None:
+        self._cells, self._cell_of, self._around = defaultdict(set), {}, None
+
+    def near(self, pose: np.ndarray) -> np.ndarray:
+        """The live rows, and the mapped ones that a camera at `pose` might see."""
+        middle = tuple(np.floor((pose[:3, 3] + LOOK_AHEAD_M * pose[:3, 2]) / CELL_M).astype(int).tolist())
+        if self._around is None or self._around[0] != middle:
+            cells = itertools.product(*((index - 1, index, index + 1) for index in middle))
+            self._around = middle, np.array([row for cell in cells for row in self._cells.get(cell, ())], int)
+        filed = self._around[1]
+        return np.concatenate([self.live, filed[~self.is_live[filed]]])
+
+    def expected(self, rows: np.ndarray, to_optical: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, Sightings]:
+        """Those of `rows` that are live or in view, and how they should look. `limits` is `probe.view_limits`."""
+        points_m = moved(self.box_points_m[rows], to_optical)
+        half_m = self.box_sizes_m[rows, None] / 2
+        boxes = np.hstack([points_m[:, :2] - half_m, points_m[:, :2] + half_m]) / np.maximum(points_m[:, 2:], NEAREST_M)
+        cut = np.hstack([np.maximum(boxes[:, :2], limits[:2]), np.minimum(boxes[:, 2:], limits[2:])])
+        shown = np.minimum(cut[:, 2] - cut[:, 0], cut[:, 3] - cut[:, 1]) / (boxes[:, 2] - boxes[:, 0] + 1e-9)
+        boxes[shown > 0] = cut[shown > 0]
+        in_view = ((shown > -JUST_OUTSIDE) | self.is_live[rows]) & (points_m[:, 2] > NEAREST_M)
+        rows = rows[in_view]
+        positions_m = moved(self.positions_m[rows], to_optical)
+        return rows, Sightings(
+            boxes[in_view], positions_m, self.diameters_m[rows], self.variances_m2[rows], self.ripeness[rows]
         )
 
-    def __len__(self) -> int:
-        return len(self.numbers)
+    def _release(self, rows: np.ndarray) -> None:
+        self.numbers[rows], self.mapped[rows] = 0, False
+        self._free += rows.tolist()
 
-    def __getitem__(self, rows: np.ndarray | slice) -> Tracks:
-        return Tracks(*(column[rows] for column in vars(self).values()))
-
-    def __setitem__(self, rows: np.ndarray, other: Tracks) -> None:
-        for name, column in vars(self).items():
-            column[rows] = getattr(other, name)
-
-    def __add__(self, other: Tracks) -> Tracks:
-        return Tracks(*(np.concatenate([column, getattr(other, name)]) for name, column in vars(self).items()))
-
-
-def merged(tracks: Tracks, seen: Tracks) -> Tracks:
-    """`seen`, with what its tracks knew."""
-    seen.numbers, seen.sightings = tracks.numbers, tracks.sightings + 1
-    gain = np.maximum(1 / seen.sightings, LEAST_MATURITY_GAIN)[:, None]
-    seen.maturity_probs = _blend(tracks.maturity_probs, seen.maturity_probs, gain)
-    seen.occluded_probs = _blend(tracks.occluded_probs, seen.occluded_probs, OCCLUSION_GAIN)
-
-    agrees = np.linalg.norm(seen.positions_m - tracks.positions_m, axis=1) < SETTLED_M
-    unlocated = np.isnan(seen.diameters_m)
-    seen.settled[:] = 1
-    seen.settled[agrees] = np.minimum(tracks.settled[agrees] + 1, 2 * STEADY_FRAMES)
-    seen.settled[unlocated] = np.maximum(tracks.settled[unlocated] - 1, 0)
-
-    kalman_gain = np.maximum(tracks.variances_m2 / (tracks.variances_m2 + seen.variances_m2), LEAST_POSITION_GAIN)
-    for name, gain in (
-        ("positions_m", kalman_gain[:, None]),
-        ("diameters_m", kalman_gain),
-        ("variances_m2", kalman_gain),
-    ):
-        old, new = getattr(tracks, name), getattr(seen, name)
-        new[agrees], new[unlocated] = _blend(old, new, gain)[agrees], old[unlocated]
-    return seen
-
-
-def _blend(old: np.ndarray, new: np.ndarray, gain: np.ndarray | float) -> np.ndarray:
-    return old + gain * (new - old)
+    def _forget_oldest(self, count: int) -> None:
+        rows = np.setdiff1d(self.mapped_rows, self.live)
+        oldest = rows[self.seen_frames[rows].argsort(kind="stable")[:count]]
+        self.unfile(oldest)
+        self._release(oldest)

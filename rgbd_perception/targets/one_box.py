@@ -1,0 +1,114 @@
+"""One box a fruit, as far as depth and tracks can settle it.
+
+From very near, the detector may give one fruit several boxes. In blur, it may give several fruit one.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.results import Tomatoes
+from rgbd_perception.targets.geometry import lengths, unit
+from rgbd_perception.targets.localise import Fix
+from rgbd_perception.targets.locate import locate
+from rgbd_perception.targets.matching import MOST_RIPENESS_STEP
+from rgbd_perception.targets.sightings import Sightings, ripeness_of
+
+SAME_FRUIT = 0.55
+"""Two spheres are one fruit if their centres are nearer than this share of the sum of their radii."""
+CLOSE_UP = 0.12
+"""A fruit is close up when its radius is this share of its distance: a round tomato at 0.27 m."""
+MOST_OVERHANG = 1.6
+"""In radii from the fruit's centre, how far the corner of a box that is part of it may lie: √2, and an error."""
+PART_OF_BOX = 0.7
+"""A fruit is only part of a box if its size is less than this share of the box's."""
+
+Foreseen = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The centres, spans and ripeness of the fruit that the tracker expects."""
+
+
+def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foreseen: Foreseen | None) -> Tomatoes:
+    """Joins the boxes that are parts of one fruit. Positions are in the optical frame."""
+    if len(tomatoes) < 2 or frame.camera is None:
+        return tomatoes
+    parts = _same_sphere(tomatoes)
+    if (close := _close_up_spheres(tomatoes, frame, foreseen)) is not None:
+        inside = _inside(tomatoes, frame, *close).astype(int)
+        parts |= inside.T @ inside > 0
+    np.fill_diagonal(parts, False)
+    return _joined(tomatoes, parts, frame) if parts.any() else tomatoes
+
+
+def spans_several(fix: Fix, seen: Sightings) -> np.ndarray:
+    """Which detections are a single new sphere around two or more known fruit that have no box of their own."""
+    new, missing = seen.located, fix.expected.located
+    new[fix.new], missing[fix.old] = False, False
+    if not new.any() or missing.sum() < 2:
+        return np.zeros(len(seen), bool)
+    held = cdist(fix.expected.positions_m[missing], seen.positions_m) < seen.diameters_m * PART_OF_BOX
+    smaller = fix.expected.diameters_m[missing, None] < PART_OF_BOX * seen.sizes * seen.positions_m[:, 2]
+    return new & ((held & smaller).sum(axis=0) >= 2)
+
+
+def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:
+    radii_m = tomatoes.diameters_m / 2
+    return cdist(tomatoes.positions_m, tomatoes.positions_m) < SAME_FRUIT * (radii_m[:, None] + radii_m)
+
+
+def _close_up_spheres(tomatoes: Tomatoes, frame: RgbdFrame, foreseen: Foreseen | None) -> Foreseen | None:
+    """Those that are tracked, those that are located, and those that only several boxes together show."""
+    found = [(tomatoes.positions_m, tomatoes.spans_m, ripeness_of(tomatoes)), *([foreseen] if foreseen else [])]
+    if (wholes := _touching_close_ups(tomatoes, frame)) is not None:
+        found.append((wholes.positions_m, wholes.spans_m, ripeness_of(wholes)))
+    centres_m, spans_m, ripeness = map(np.concatenate, zip(*found, strict=True))
+    close = (spans_m / 2 > CLOSE_UP * lengths(centres_m)) & (centres_m[:, 2] > 0)
+    return (centres_m[close], spans_m[close], ripeness[close]) if close.any() else None
+
+
+def _touching_close_ups(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes | None:
+    """Large boxes that touch, joined and located, unless two of them are fruit in their own right."""
+    assert frame.camera is not None
+    low, high = tomatoes.boxes_xyxy[:, :2], tomatoes.boxes_xyxy[:, 2:]
+    large = np.flatnonzero((high - low).max(axis=1) > CLOSE_UP * frame.camera.fx)
+    if len(large) < 2 or frame.blindness:
+        return None
+    touching = ((low[large, None] <= high[large] + 2) & (high[large, None] + 2 >= low[large])).all(axis=2)
+    located = tomatoes.located[large]
+    touching &= ~(located[:, None] & located)
+    np.fill_diagonal(touching, False)
+    some = touching.any(axis=1)
+    return _joined(tomatoes[large[some]], touching[np.ix_(some, some)], frame) if some.any() else None
+
+
+def _inside(
+    tomatoes: Tomatoes, frame: RgbdFrame, centres_m: np.ndarray, spans_m: np.ndarray, ripeness: np.ndarray
+) -> np.ndarray:
+    """(sphere, box): the box lies on the sphere, is as ripe, and is not located as a fruit elsewhere."""
+    assert frame.camera is not None
+    x1, y1, x2, y2 = tomatoes.boxes_xyxy.T
+    pixels = np.array([((x1 + x2) / 2, (y1 + y2) / 2), (x1, y1), (x2, y1), (x1, y2), (x2, y2)]).transpose(2, 0, 1)
+    directions = unit(frame.camera.rays(pixels - 0.5).swapaxes(1, 2))
+    cosines = np.einsum("si,bip->sbp", unit(centres_m), directions)
+    aside = np.sqrt(np.maximum(1 - cosines**2, 0)) * (2 * lengths(centres_m) / spans_m)[:, None, None]  # In radii.
+    on_sphere = (aside[..., 0] < 0.85) & (aside[..., 1:].max(axis=2) < MOST_OVERHANG)
+    elsewhere = cdist(centres_m, tomatoes.positions_m) > spans_m[:, None] / 2
+    return on_sphere & ~elsewhere & (np.abs(ripeness_of(tomatoes) - ripeness[:, None]) < MOST_RIPENESS_STEP)
+
+
+def _joined(tomatoes: Tomatoes, parts: np.ndarray, frame: RgbdFrame) -> Tomatoes:
+    """A row for each group of `parts`, with the box around the group and the labels of its largest member."""
+    count, groups = connected_components(parts)
+    members = groups == np.arange(count)[:, None]
+    boxes = tomatoes.boxes_xyxy
+    joined = tomatoes[(members * (1 + (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))).argmax(axis=1)]
+    several = np.flatnonzero(members.sum(axis=1) > 1)
+    around = [(*boxes[rows, :2].min(axis=0), *boxes[rows, 2:].max(axis=0)) for rows in members[several]]
+    joined = joined.with_rows(several, boxes_xyxy=around, scores=(members * tomatoes.scores).max(axis=1)[several])
+    if frame.blindness:
+        return joined
+    again = locate(joined[several], frame)
+    columns = ("positions_m", "covariances_m2", "diameters_m", "spans_m", "occluded_probs")
+    return joined.with_rows(several, **{name: getattr(again, name) for name in columns})
