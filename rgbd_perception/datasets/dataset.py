@@ -8,8 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbd_perception.datasets.formats.box_files import Box, Labels, read_boxes, read_truth
-from rgbd_perception.datasets.formats.mask_files import UNLABELLED, draw_outlines, read_class_names, read_mask
+from rgbd_perception.datasets.formats import FORMATS, read_labels
+from rgbd_perception.datasets.formats.files import files_in
+from rgbd_perception.datasets.formats.labels import IGNORE, UNLABELLED, Box, Labels, Legend
+from rgbd_perception.datasets.formats.masks import read_legend, read_mask
+from rgbd_perception.datasets.formats.outlines import draw_outlines
+from rgbd_perception.datasets.formats.truth import read_truth
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.datasets.stems import StemLabels
@@ -19,7 +23,9 @@ from rgbd_perception.image_files import read_color, read_depth
 from rgbd_perception.results import MATURITIES, RICE_CLASSES
 from rgbd_perception.sources.folder import FolderSource
 
-CVAT_MASKS = "SegmentationClass"
+OUR_NAMES = {"_background_": "background", "__background__": "background"}
+"""LabelMe's and torchvision's names for it."""
+LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tfrecord")
 
 
 class Dataset:
@@ -32,34 +38,51 @@ class Dataset:
             if needed and not needed.exists():
                 raise PerceptionError(f"data set {needed} does not exist")
         self._stems = StemLabels(source.stems)
-        self._cvat = needs == "labels" and (path / CVAT_MASKS).is_dir()
         self._folder: FolderSource | None = None
-        labelled = None if self._cvat else read_boxes(path, source.split)
+        labelled = read_labels(path, source.split, prefer_masks=needs == "labels")
         if labelled is None:
-            self._folder = FolderSource(path / "JPEGImages" if self._cvat else path)
-            truth = read_truth(path / "truth.jsonl") if (path / "truth.jsonl").is_file() else {}
-            lacking = "has no box labels" if needs == "fruit" and not source.empty else None
-            labelled = {p: truth.get(p.stem, Labels(fault=lacking and f"{p} {lacking}")) for p in self._folder.photos}
-            if lacking and not truth:
-                raise PerceptionError(f"{path} has no box labels: if it shows no fruit, mark it as `empty`")
+            labelled = self._read_frame_folder()
+        elif needs == "fruit" and not source.empty and any(each.mask for each in labelled.values()):
+            raise PerceptionError(f"{path} has masks, which do not tell one fruit from the next: export it as COCO")
         labelled = {p: each for p, each in labelled.items() if not any(map(p.match, source.exclude))}
-        self._labels = {photo: replace(each, boxes=[]) if source.empty else each for photo, each in labelled.items()}
+        self._labels = {photo: Labels(size=each.size) if source.empty else each for photo, each in labelled.items()}
         self.photos = list(labelled)
         if not self.photos:
             raise PerceptionError(f"data set {path} holds no images")
-        names = sorted({box.name for labels in self._labels.values() for box in labels.boxes})
+        names = sorted({box.name for labels in self._labels.values() for box in labels.boxes} - {IGNORE})
         self._maturities = {name: self._meanings(name, MATURITIES) for name in names if needs == "fruit"}
         if needs == "labels":
-            self._names = ["background", *names]
-            if self._folder and not source.empty:
-                self._names = read_class_names(path) or self._classes
+            legend = self._labels[self.photos[0]].legend
+            self._names = list(legend.names) if legend else ["background", *names]
             self._tabulate()
+
+    def _read_frame_folder(self) -> dict[Path, Labels]:
+        """Or a plain folder of photos."""
+        path, needs = self.source.path, None if self.source.empty else self._needs
+        if needs in ("fruit", "labels") and not any((path / name).exists() for name in ("color", "truth.jsonl")):
+            found = [path] if path.is_file() else files_in(path, "*") + files_in(path, "*/*")
+            if unread := [file for file in found if file.suffix.lower() in LABEL_SUFFIXES]:
+                raise PerceptionError(
+                    f"{path} has no labels that can be read, though it has {unread[0]}. The formats are "
+                    f"{', '.join(FORMATS)}; docs/labels.md says which files each needs"
+                )
+        self._folder = FolderSource(path)
+        photos = self._folder.photos
+        if needs == "labels":
+            legend = read_legend(path) or Legend(tuple(self._classes))
+            return {photo: Labels(mask=path / "labels" / f"{photo.stem}.png", legend=legend) for photo in photos}
+        truth = read_truth(path / "truth.jsonl") if (path / "truth.jsonl").is_file() else {}
+        if needs != "fruit":
+            return {photo: truth.get(photo.stem, Labels()) for photo in photos}
+        if not truth:
+            raise PerceptionError(f"{path} has no box labels: if it shows no fruit, mark it as `empty`")
+        return {photo: truth.get(photo.stem, Labels(fault=f"{photo} has no box labels")) for photo in photos}
 
     def __len__(self) -> int:
         return len(self.photos)
 
     def _meanings(self, name: str, ours: Sequence[str]) -> np.ndarray:
-        meanings = self.source.classes.get(name, [name])
+        meanings = self.source.classes.get(name, [OUR_NAMES.get(name, name)])
         if not meanings or not set(meanings) <= set(ours):
             raise PerceptionError(
                 f"{self.source.path} has the class '{name}': map it, under `classes`, to some of {', '.join(ours)}"
@@ -86,7 +109,7 @@ class Dataset:
         frame = self._frame(photo, labels)
         boxes = [self._in_pixels(photo, box, frame, labels.relative) for box in labels.boxes]
         if self._needs == "labels":
-            return Sample(frame, labels=self._mask(photo, frame, boxes))
+            return Sample(frame, labels=self._mask(photo, frame, labels, boxes))
         twin = self._companion(photo, "clean") if self._needs == "clean" else None
         fruit = FruitLabels(
             np.reshape([box.xyxy for box in boxes], (-1, 4)).astype(float),
@@ -125,17 +148,16 @@ class Dataset:
     def _companion(self, photo: Path, kind: str) -> Path | None:
         return self._folder.companion(photo, kind) if self._folder else None
 
-    def _mask(self, photo: Path, frame: RgbdFrame, boxes: list[Box]) -> np.ndarray:
-        folder = self.source.path
-        if self._folder and not self.source.empty:
-            path = folder / (CVAT_MASKS if self._cvat else "labels") / f"{photo.stem}.png"
+    def _mask(self, photo: Path, frame: RgbdFrame, given: Labels, boxes: list[Box]) -> np.ndarray:
+        if path := given.mask:
             if not path.is_file():
                 raise PerceptionError(f"{photo} has no label image {path}")
-            values = _same_size(path, read_mask(path, folder), frame)
+            values = _same_size(path, read_mask(path, given.legend), frame)
             if (unnamed := values[self._row_of[values] < 0]).size:
                 raise PerceptionError(f"{path} holds the value {unnamed[0]}, which names no class")
         elif all(box.outlines for box in boxes):
-            values = draw_outlines(boxes, [self._names.index(box.name) for box in boxes], frame.size, np.uint8)
+            numbers = [UNLABELLED if box.name == IGNORE else self._names.index(box.name) for box in boxes]
+            values = draw_outlines(boxes, numbers, frame.size, np.uint8)
         else:
             raise PerceptionError(f"{photo} has a label that is not a polygon, and a segmenter needs outlines")
         labels = self._row_of.astype(np.uint8)[values]
