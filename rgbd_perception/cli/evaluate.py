@@ -41,7 +41,9 @@ def evaluate(
     empty: Annotated[
         bool, typer.Option("--empty", help="The images hold nothing to find; count what is found.")
     ] = False,
-    split: Annotated[str, typer.Option(help="Which images of a YOLO data.yaml.")] = "val",
+    split: Annotated[
+        str, typer.Option(help="Which part of a data set that has several, such as train, val or test.")
+    ] = "val",
     depth: Annotated[Path | None, typer.Option(help="A folder with a depth image NAME.png for each photo.")] = None,
     add: Annotated[
         Literal["depth", "foliage", "glare"] | None,

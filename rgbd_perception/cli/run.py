@@ -58,5 +58,8 @@ def run(
     for fault in folder.census.faults:
         log.warning("%s", fault)
     print(f"{folder.census}. Results are in {out}")
-    if unread := len(recording) - sum(done) if recording.length_is_exact else 0:
-        raise PerceptionError(f"{unread} of {len(recording)} frames could not be read")
+    frames = len(recording) if recording.length_is_exact else len(done)
+    if sum(done) < frames:
+        raise PerceptionError(f"{frames - sum(done)} of {frames} frames could not be read")
+    if recording.skipped:
+        raise PerceptionError(f"part of {source} could not be read, as the warnings say")

@@ -60,6 +60,7 @@ class CameraMessages:
         )
 
     def camera_info(self, camera: Camera, header: Any) -> Any:
+        camera, (x, y, width, height) = camera.on_sensor()
         return self.make(
             "sensor_msgs/CameraInfo",
             header=header,
@@ -70,6 +71,7 @@ class CameraMessages:
             k=camera.matrix.ravel(),
             r=np.eye(3).ravel(),
             p=np.column_stack([camera.matrix, np.zeros(3)]).ravel(),
+            roi=self.make("sensor_msgs/RegionOfInterest", x_offset=x, y_offset=y, width=width, height=height),
         )
 
     def transform(self, pose: np.ndarray, parent: str, child: str, stamp_ns: int = 0) -> Any:

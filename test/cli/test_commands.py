@@ -153,6 +153,18 @@ def test_one_bad_photo_costs_only_itself(tmp_path, caplog, capsys):
     assert "2 of 3 frames" in capsys.readouterr().err
 
 
+def test_a_video_that_is_cut_short_gives_its_frames_and_exit_code_2(tmp_path, capsys):
+    path, rng = tmp_path / "cut.avi", np.random.default_rng(0)
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30, (96, 54))
+    for _ in range(16):
+        video.write(rng.integers(0, 256, (54, 96, 3), np.uint8))
+    video.release()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert command("run", path, "--out", tmp_path / "out", "--crops", "tomato") == 2
+    assert 4 <= len(read_lines(tmp_path / "out/detections.jsonl")) <= 8
+    assert "cut.avi could not be read" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
