@@ -13,8 +13,10 @@ from PIL import Image, ImageOps
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import from_millimetres
 
-HEIF_SUFFIXES = (".heic", ".heif")
+HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".avif", *HEIF_SUFFIXES)
+UNREAD_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl")
+"""Photos that cannot be read. Given a camera's raw file, a decoder would return its small preview."""
 MAX_FILE_SIDE = 9000
 """A file may hold as many pixels as a square of this side."""
 PLAIN_PNG = {("RGB", cv2.IMREAD_COLOR_RGB), ("I;16", cv2.IMREAD_UNCHANGED)}

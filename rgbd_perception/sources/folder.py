@@ -11,10 +11,20 @@ import numpy as np
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.image_files import images_in, read_color, read_depth
+from rgbd_perception.image_files import UNREAD_SUFFIXES, images_in, read_color, read_depth
 from rgbd_perception.messages.gate import admit, fitted
 from rgbd_perception.sources.calibration import read_camera
 from rgbd_perception.sources.notes import Notes
+
+
+def unread(path: Path) -> str:
+    return f"{path} is in a format that is not read: export it as JPEG or PNG"
+
+
+def _unread_photos(folder: Path, photos: list[Path]) -> list[Path]:
+    """But for raw files whose JPEG lies beside them."""
+    names = {photo.stem for photo in photos}
+    return sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in UNREAD_SUFFIXES and p.stem not in names)
 
 
 class FolderSource(Notes):
@@ -27,7 +37,11 @@ class FolderSource(Notes):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._root = path if (path / "color").is_dir() else None
-        self.photos = [path] if path.is_file() else images_in(path / "color" if self._root else path)
+        folder = path / "color" if self._root else path
+        self.photos = [path] if path.is_file() else images_in(folder)
+        self._unread = [] if path.is_file() else _unread_photos(folder, self.photos)
+        if not self.photos and self._unread:
+            raise PerceptionError(unread(self._unread[0]))
         if not self.photos:
             raise PerceptionError(f"{path} holds no images, no color/ folder with images, and no bag")
         name, count = Counter(photo.stem for photo in self.photos).most_common(1)[0]
@@ -40,6 +54,8 @@ class FolderSource(Notes):
         return len(self.photos)
 
     def __iter__(self) -> Iterator[RgbdFrame]:
+        for file in self._unread:
+            self.skip(unread(file))
         for photo in self.photos:
             try:
                 color, depth_m = self._pixels(photo)

@@ -177,6 +177,18 @@ def test_an_iphone_photo_is_read_whole_and_upright(tmp_path, name):
         np.testing.assert_allclose(frame.color[256::512, 192::384], quarters, atol=8)
 
 
+def test_a_raw_photo_is_named_unless_its_jpeg_is_there(tmp_path):
+    for name in ("a.DNG", "b.DNG"):
+        (tmp_path / name).touch()
+    for path in (tmp_path, tmp_path / "a.DNG"):
+        with pytest.raises(PerceptionError, match=r"a\.DNG is in a format that is not read"):
+            open_recording(path, ANY)
+    write_image(tmp_path / "a.jpg", np.zeros((4, 4, 3), np.uint8))
+    recording = open_recording(tmp_path, ANY)
+    assert [frame.name for frame in recording] == ["a"]
+    assert ["b.DNG" in why for why in recording.skipped] == [True]
+
+
 def test_a_heic_beside_its_converted_copy_is_one_photo(tmp_path):
     shutil.copy(HEIC, tmp_path / "IMG_1.HEIC")
     write_image(tmp_path / "IMG_1.jpg", np.zeros((4, 4, 3), np.uint8))
