@@ -17,43 +17,49 @@ data:
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
-    share: 28
-    ripened: 0.15
+    share: 31
+    ripened: 0.12
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
     invent_depth: true
     from_above: true
   # The tiles are close-ups of a closed canopy. From a header, spikes are this small, and no ground shows between them.
   - <<: *panicles
-    share: 5
-    ripened: 0.7
-    zoom: [0.15, 0.5]
+    share: 4
+    ripened: 0.8
+    zoom: [0.1, 0.4]
     classes: {other: [straw]}
   - path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
-    share: 24
-    ripened: 0.2
+    share: 25
+    ripened: 0.15
     zoom: [0.55, 1.5]
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
   - path: wheat-vegetation
     credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
-    share: 6
+    share: 4
     ripened: 0.2
     zoom: [0.55, 1.3]
     classes: {vegetation: [spike, straw]}
     invent_depth: true
     from_above: true
-  - path: sim-rice
+  - &field
+    path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 29
-    ripened: 0.15
-    zoom: [0.7, 1.25]
+    share: 22
+    ripened: 0.1
+    zoom: [0.8, 1.2]
+  # As from a higher camera, or a longer way ahead.
+  - <<: *field
+    share: 7
+    ripened: 0.4
+    zoom: [0.45, 0.8]
   # What is no rice is turned golden too, so that gold alone does not mean crop.
   - path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
-    share: 4
+    share: 3.5
     ripened: 0.15
     zoom: [0.6, 1.4]
     empty: true
@@ -65,7 +71,7 @@ data:
     empty: true
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
-    share: 2.5
+    share: 2
     ripened: 0.15
     empty: true
 validation:

@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 
 from rgbd_perception.datasets.augmentation.cereals import ripen
-from rgbd_perception.datasets.augmentation.light import random_shooting
+from rgbd_perception.datasets.augmentation.light import Shooting, random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.training import losses
 from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth
 
+RESHOT_SHARE = 0.4
+"""Of the crops, how many may be dark, blurred or noisy. The rest only change exposure, and keep their fine detail."""
 INVENTED_DEPTH_SHARE = 0.5
 """Invented depth tells nothing about the labels, so only this share of the crops that have it keep it."""
 
@@ -33,8 +35,11 @@ class Segmentation(Task):
             frame = replace(frame, color=ripen(rng, frame.color))
         if dataset.source.invent_depth and rng.uniform() > INVENTED_DEPTH_SHARE:
             frame = replace(frame, depth_m=np.zeros_like(frame.depth_m))
-        crop = replace(crop, frame=frame)
-        return color_and_depth(rng, crop, dataset, random_shooting(rng, lamps=False, longest_blur_px=5)) | labels
+        if rng.uniform() < RESHOT_SHARE:
+            shooting = random_shooting(rng, lamps=False, longest_blur_px=5)
+        else:
+            shooting = Shooting(gains=tuple(np.exp(rng.uniform(-0.4, 0.4) + rng.normal(0, 0.04, 3))))
+        return color_and_depth(rng, replace(crop, frame=frame), dataset, shooting) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         classes = self.network.config.classes
