@@ -57,7 +57,7 @@ def _decode(header: Image.Image, data: bytes, flags: int) -> np.ndarray | None:
         return np.array(ImageOps.exif_transpose(header).convert("RGB"))
     if header.format == "PNG" and (header.mode, flags) in PLAIN_PNG and "exif" not in header.info:
         # Pillow takes a fifth less time than OpenCV over a 960x540 frame that OpenCV wrote. pyspng is no faster on
-        # those, blocks other threads and passed half of the damaged files tried; imagecodecs is slower.
+        # those, blocks other threads and passed half of the damaged files tried; imagecodecs is slower on them.
         header.verify()  # Decoding by itself checks no checksums.
         return np.array(Image.open(io.BytesIO(data)))
     return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
