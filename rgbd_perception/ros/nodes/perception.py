@@ -128,9 +128,6 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
         """Publishes one frame's results. Returns what is wrong, if anything is."""
         settings = self._pipeline.settings = self.settings
         frame = self._frames.assemble(color, depth)
-        if not self._tuned:  # Only once: a stream of changing sizes must not stall at each change.
-            self._tuned = True
-            self._pipeline.warm_up(frame.size)
         if self._mount.fault and wanted_frames(settings):
             frame = replace(frame, fault=self._mount.fault, pose=None, fixed_pose=None, reach_pose=None)
         result = self._pipeline.process(frame, self._memory.tracker, clean=self._outputs.wants_clean)
@@ -143,6 +140,9 @@ class PerceptionNode(WorkerNode[PerceptionNodeSettings]):
             self._outputs.publish(frame, result, color.header, settings.target_frame)
             self._period.latencies_s.append(age_s)
             self._depth_coverage, self._tomatoes = frame.depth_coverage, result.tomatoes
+        if not self._tuned:  # Only for the first good frame, so that a stream of changing sizes never stalls.
+            self._tuned = True
+            self._pipeline.warm_up(frame.size)
         if frame.blindness:
             return f"no 3D results: {frame.blindness}"
         return result.fault and f"no pick targets: {result.fault}"
