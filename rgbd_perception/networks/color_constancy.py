@@ -32,7 +32,7 @@ class ColorConstancy(nn.Module):
 
     def gains(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """From the mean colours of cells, as (B, 3, rows, columns), to each channel's gain and the cast."""
-        cells = cells.flatten(2).mT
+        cells = cells.flatten(2).transpose(1, 2)  # OpenVINO cannot convert `.mT`.
         lit = (cells.mean(2, keepdim=True) / BLACK).clamp(max=1)
         shares = (lit + 1e-3) / (lit + 1e-3).sum(1, keepdim=True)
         means = (cells * shares).sum(1)

@@ -1,4 +1,9 @@
-"""INT8 convolutions: the range that each one's input takes, and a copy of a network that rounds to it."""
+"""INT8 convolutions: the range that each one's input takes, and a copy of a network that rounds to it.
+
+NNCF 3.5 is as accurate (on the real validation photos, mAP50 0.810 against our 0.808, and spike IoU 0.730 for both) and
+its graphs are no faster. But it quantizes OpenVINO's graph from images, so a robot would need calibration photos, and
+a first start 4 s more for the segmenter alone. These ranges travel in the checkpoint.
+"""
 
 from __future__ import annotations
 

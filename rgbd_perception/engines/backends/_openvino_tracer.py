@@ -57,7 +57,8 @@ def _answer(job: Job, int8: bool) -> bytes | Exception:
     except PerceptionError as error:
         return error
     except Exception as error:
-        return RuntimeError(str(error) or type(error).__name__)
+        # OpenVINO begins with a place in its sources, and ends with the cause.
+        return RuntimeError(str(error).strip().rpartition("\n")[2] or type(error).__name__)
 
 
 def main(file: Path) -> None:
