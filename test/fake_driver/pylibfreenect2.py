@@ -10,6 +10,7 @@ The device is there while the file $FAKE_KINECT exists. Words in that file set i
     dim, tegra                      colour at 15 Hz; colour as RGBX
     busy, no_start                  the open fails; the start fails
     no_color, no_depth              a stream stays silent
+    gpu_error                       depth is decoded once, wrongly, and never again
     segfault, hang                  in the library, while capturing
     OpenGLPacketPipeline            has no display, so it ends the process
     CudaPacketPipeline              has no GPU, so it is made without complaint and decodes nothing
@@ -213,6 +214,7 @@ class Device:
             self.decoder_free_s = taken_s + drawn_s("decode_ms", self.pipeline.decode_ms)
             frame = Frame("depth", self.moment, ticks - int(words.get("skew_ticks", 20)), self.moment)
             send(frame, self.decoder_free_s + drawn_s("depth_ms", "5:8"))
+            self.pipeline.decodes = "gpu_error" not in words
 
     def getColorCameraParams(self):
         """Uninitialised memory until the start has read them."""

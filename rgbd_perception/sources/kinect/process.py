@@ -132,6 +132,9 @@ def _capture(link: Any, settings: KinectSettings, pipeline: str) -> None:
     try:
         with closing(Kinect(settings, pipeline, announce=link.send)) as kinect:
             try:
+                # A GPU pipeline that cannot run hands over one frame of whatever its buffer held, and then none. The
+                # binding hides that frame's error status, so only a second pair shows that the pipeline works.
+                kinect.read()
                 while True:
                     link.send_bytes(pickle.dumps(kinect.read(), protocol=5))
             except PerceptionError as error:

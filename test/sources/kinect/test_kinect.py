@@ -12,7 +12,7 @@ from rgbd_perception.settings import KinectSettings
 from rgbd_perception.sources.kinect import device as kinect
 from rgbd_perception.sources.kinect.device import PIPELINES, Kinect
 from rgbd_perception.sources.kinect.factory import POWERS, factory_calibration
-from rgbd_perception.sources.kinect.process import KinectProcess, PipelineSearch
+from rgbd_perception.sources.kinect.process import KinectProcess, PipelineSearch, _capture
 from rgbd_perception.sources.kinect.usb import check_usb
 
 
@@ -137,6 +137,13 @@ def test_a_kinect2_bridge_calibration_replaces_the_factorys(plug, clock, tmp_pat
     assert frame.depth_m[near].min() == pytest.approx(0.8 - driver.BALL_RADIUS_M + 0.02, abs=0.001)
     # The stand-in's baseline is 52 mm, so this calibration moves its ball 20 mm to the right.
     np.testing.assert_allclose(ray_to(near, frame) * 0.8, [0.22, 0.1, 0.8], atol=0.001)
+
+
+def test_the_one_frame_of_a_failed_gpu_is_not_handed_on(plug, clock):
+    plug.write_text("gpu_error")
+    steps, captures = [], []
+    _capture(SimpleNamespace(send=steps.append, send_bytes=captures.append), KinectSettings(), "CudaPacketPipeline")
+    assert not captures and "colour but no depth" in str(steps[-1])
 
 
 def test_capture_survives_its_library_and_names_each_fault(plug):
