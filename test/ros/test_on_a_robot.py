@@ -61,7 +61,7 @@ def live(shared_robot):
 @pytest.fixture
 def robot(shared_robot, live):
     """With a fresh map, once there is something to grasp."""
-    before = shared_robot.next_on(GRASPS, fruit)
+    before = shared_robot.next_on(DETECTIONS, fruit)
     assert shared_robot.call("perception/clear_map", Trigger, Trigger.Request()).success
     shared_robot.next_on(GRASPS, lambda message: fruit(message) and not fruit(message).keys() & fruit(before))
     return shared_robot
