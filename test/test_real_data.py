@@ -9,7 +9,7 @@ import pytest
 import yaml
 from helpers import command, read_labels, read_lines, tomatoes
 
-from rgbd_perception.datasets.formats.box_files import read_boxes
+from rgbd_perception.datasets import formats
 from rgbd_perception.evaluation.metrics import Boxes, precision_curves
 from rgbd_perception.image_files import read_depth
 from rgbd_perception.messages.registration import register
@@ -24,7 +24,7 @@ def test_run_reaches_the_tomato_map(real_data, tmp_path):
     assert command("run", real_data / "tomato-laboro/val", "--out", tmp_path, *options) == 0
     lines = {line["frame"]: line["tomatoes"] for line in read_lines(tmp_path / "detections.jsonl")}
     truth, found = [], []
-    for photo, labels in read_boxes(real_data / "tomato-laboro/val.json", "val").items():
+    for photo, labels in formats.read_labels(real_data / "tomato-laboro/val.json", "val").items():
         boxes = labels.boxes
         truth.append(
             Boxes(np.array([b.xyxy for b in boxes]), [MATURITIES.index(b.name) for b in boxes], [0] * len(boxes))

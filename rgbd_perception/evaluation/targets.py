@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import chi2
 
-from rgbd_perception.datasets.formats.box_files import TOO_HIDDEN
+from rgbd_perception.datasets.formats.labels import TOO_HIDDEN
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.evaluation.metrics import figure, idf1, match_boxes

@@ -15,7 +15,7 @@ from rgbd_perception.datasets.augmentation.crops import random_crop, turned
 from rgbd_perception.datasets.augmentation.distractors import cut_out, with_patch
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
 from rgbd_perception.datasets.dataset import Dataset
-from rgbd_perception.datasets.formats.mask_files import UNLABELLED
+from rgbd_perception.datasets.formats.labels import UNLABELLED
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame

@@ -8,7 +8,7 @@ from rgbd_perception.datasets.augmentation.crops import random_crop, turned
 from rgbd_perception.datasets.augmentation.light import LIGHTS, Shooting
 from rgbd_perception.datasets.augmentation.occluders import with_foliage, with_neighbour
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
-from rgbd_perception.datasets.formats.box_files import Box
+from rgbd_perception.datasets.formats.labels import Box
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.datasets.stems import StemLabels, along_rays
 from rgbd_perception.errors import PerceptionError

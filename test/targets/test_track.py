@@ -1,8 +1,8 @@
 from dataclasses import replace
 
+import helpers
 import numpy as np
 import pytest
-import helpers
 from helpers import CAMERA, tomatoes
 from scipy.spatial.transform import Rotation
 from targets.scenes import GREEN, TURNING, Robot, Thing, at, leaf, row

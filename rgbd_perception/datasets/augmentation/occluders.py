@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from rgbd_perception.datasets.formats.box_files import TOO_HIDDEN
+from rgbd_perception.datasets.formats.labels import TOO_HIDDEN
 from rgbd_perception.datasets.samples import Sample, joined
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import OCCLUDED_ABOVE

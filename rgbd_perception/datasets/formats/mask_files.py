@@ -1,5 +1,0 @@
-"""Moved to `labels`."""
-
-from rgbd_perception.datasets.formats.labels import UNLABELLED
-
-__all__ = ["UNLABELLED"]
