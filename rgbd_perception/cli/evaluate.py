@@ -56,7 +56,7 @@ def evaluate(
     tiled: Annotated[bool, typer.Option("--tiled", help="Shrink the photos, eight to a 960x540 frame.")] = False,
     missing_depth: Annotated[float, typer.Option(min=0, max=1, help="The share of depth to take away.")] = 0,
     stems: Annotated[Path | None, typer.Option(help="A CSV file of stem directions, to score the stems.")] = None,
-    rows: Annotated[int, typer.Option(min=1, help="How many rows of one metre to pick, each of the next variety.")] = 3,
+    rows: Annotated[int, typer.Option(min=1, help="How many rows of 1 m to pick, each of the next variety.")] = 3,
     seed: Annotated[int, typer.Option(min=0, help="The first row's seed. Each further row takes the next.")] = 3000,
     out: Annotated[Path | None, typer.Option(help="A new or empty folder for scores.json and plots.")] = None,
     **options: Any,

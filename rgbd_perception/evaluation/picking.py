@@ -14,7 +14,7 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.results import FRUIT_STATES, MATURITIES, OCCLUDED_ABOVE, FruitMap, Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.simulator.picking.arm import Arm, Grasp
+from rgbd_perception.simulator.picking.arm import REACH_M, Arm, Grasp
 from rgbd_perception.simulator.picking.plants import NO_FRUIT
 from rgbd_perception.simulator.picking.world import Grip, World
 from rgbd_perception.simulator.sensor import WRIST_DEPTH, in_depth_view
@@ -24,8 +24,6 @@ from rgbd_perception.targets.track import Tracker
 
 VARIETIES = ("round", "cherry", "beef")
 ROW_LENGTH_M = 1.0
-REACH_M = 0.6
-"""From the camera at a stop."""
 LEAST_VIEWS = 3
 """A fruit was seen, or came into view, if it was so in this many frames."""
 IN_VIEW_UP_TO = 0.6

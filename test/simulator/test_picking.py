@@ -26,7 +26,7 @@ def two_fruit():
 @pytest.fixture
 def world(monkeypatch):
     monkeypatch.setattr("rgbd_perception.simulator.picking.world.Plants", lambda *_: two_fruit())
-    return World(0, length_m=0.2, size=(128, 72), slip_share=0)
+    return World(0, length_m=0.2, size=(96, 72), slip_share=0)
 
 
 def test_wires_and_other_fruit_block_a_way_in_and_a_fruits_own_stalk_does_not():
@@ -58,8 +58,8 @@ def test_the_arm_picks_what_it_is_offered_and_its_camera_sees_that(world):
         offers = [] if grips else [Grasp("a", CENTRES_M[0] + arm.drift_m, STEM_UP, 0.06)]
         if grip := arm.follow(offers):
             grips.append(grip)
-            assert frame.color[36, 64, 0] > 2 * int(frame.color[36, 64, 1])
-            assert frame.depth_m[36, 64] == 0  # Nearer than the camera can measure.
+            assert frame.color[36, 48, 0] > 2 * int(frame.color[36, 48, 1])
+            assert frame.depth_m[36, 48] == 0  # Nearer than the camera can measure.
     assert [str(grip) for grip in grips] == ["fruit a: picked, ripeness 0.90, 0.0 mm off"]
     assert world.truth.tomatoes.ids.tolist() == ["1"]
     assert 0 < world.truth.depth_m[36, 2] < 0.1  # A finger.

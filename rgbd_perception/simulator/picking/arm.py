@@ -22,11 +22,13 @@ from rgbd_perception.simulator.picking.plants import WAY_IN_M
 from rgbd_perception.simulator.picking.world import Grip, World
 from rgbd_perception.simulator.scene import look_at
 
-PATH_Y_M, PATH_Z_M = -0.55, 1.0
-STOP_SPACING_M = 0.2
+PATH_Y_M, PATH_Z_M = -0.7, 0.95
+REACH_M = 0.8
+"""For perception's `reach`, from the camera."""
+STOP_SPACING_M = 0.33
 STEP_M, STEP_RAD = 0.07, 0.25
 """The most that the camera moves and turns between two frames."""
-WAIT_FRAMES = 6
+WAIT_FRAMES = 5
 """The arm moves on from a stop after this many frames without a grasp."""
 MOST_FAILURES_A_STOP = 8
 """It moves on then too, so that a run ends even if perception offers the same failure for ever."""
@@ -86,7 +88,7 @@ class Arm:
         return self._grip
 
     def _pick_the_row(self) -> Steps:
-        out = np.linspace(0, self.world.length_m, round(self.world.length_m / STOP_SPACING_M) + 1)
+        out = np.linspace(0, self.world.length_m, max(round(self.world.length_m / STOP_SPACING_M), 1) + 1)
         for x_m in (*out, *out[-2::-1]):
             stop, failures = _stop_pose(x_m), 0
             yield from self._move_to(stop, on_rail=True)

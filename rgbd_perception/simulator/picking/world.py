@@ -7,17 +7,19 @@ from typing import Literal
 
 import numpy as np
 
-from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.frame import Camera, RgbdFrame
 from rgbd_perception.simulator.picking.gripper import FINGER_M, GRIP_TOLERANCE_M, fingers_view
 from rgbd_perception.simulator.picking.plants import NO_FRUIT, Plants
 from rgbd_perception.simulator.renderer import Renderer, View
-from rgbd_perception.simulator.sensor import KINECT_V2, WRIST_DEPTH, sense_color, sense_depth
+from rgbd_perception.simulator.sensor import WRIST_DEPTH, sense_color, sense_depth
 from rgbd_perception.simulator.tomato_row import tomato_row
 
+WRIST_CAMERA = Camera(640, 480, 380, 380, 319.5, 239.5)
+"""80 degrees wide, which is usual for a short-range depth camera."""
 FRAME_RATE = 5
 """Few frames a pick keep rendering affordable. Perception has an easier job at a camera's usual 30."""
 START_NS = 10**9
-BEYOND_PATH_M = 0.7
+BEYOND_PATH_M = 0.8
 """Plants stand this far past each end of the arm's path."""
 
 
@@ -51,13 +53,13 @@ class World:
         seed: int,
         variety: str = "round",
         length_m: float = 0.6,
-        size: tuple[int, int] = (640, 360),
+        size: tuple[int, int] = (640, 480),
         slip_share: float = 0.1,
     ) -> None:
         growth, self._noise, self._luck = np.random.default_rng(seed).spawn(3)
         scene = tomato_row(growth, travel_m=length_m, variety=variety)
         self.plants = Plants(scene, (-BEYOND_PATH_M, length_m + BEYOND_PATH_M))
-        self.length_m, self.camera, self._slip_share = length_m, KINECT_V2.resized(*size), slip_share
+        self.length_m, self.camera, self._slip_share = length_m, WRIST_CAMERA.resized(*size), slip_share
         self._frames = 0
         self._rendered_centres_m = np.empty(0)
         self.truth: View
