@@ -24,6 +24,7 @@ from rgbd_perception.ros.launching.environment import prepare
 
 prepare()
 
+from diagnostic_msgs.msg import DiagnosticArray  # noqa: E402
 from sensor_msgs.msg import PointCloud2  # noqa: E402
 from tf2_msgs.msg import TFMessage  # noqa: E402
 from vision_msgs.msg import Detection3DArray  # noqa: E402
@@ -104,16 +105,23 @@ class PairChecker(Listener):
         super().__init__("checker", namespace)
         self.arrivals_s: list[float] = []
         self.latencies_ms: list[float] = []
+        self.figures: list[dict[str, str]] = []
         self.mispaired = self.with_grasps = self.mapped_fruit = 0
         self._node.create_subscription(PointCloud2, "perception/obstacles", self._on_obstacles, 10)
         self._node.create_subscription(Detection3DArray, "tomato_grasps", self._on_grasps, 10)
         self._node.create_subscription(Detection3DArray, "tomato_map", self._on_map, LATCHED)
+        self._node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
     def _on_obstacles(self, cloud: PointCloud2) -> None:
         nearest_m = np.frombuffer(cloud.data, np.float32).reshape(-1, cloud.point_step // 4)[:, 2].min()
         self.mispaired += bool(abs(nearest_m - mark_of(stamp_ns(cloud))) > 0.01)
         self.arrivals_s.append(time.monotonic())
         self.latencies_ms.append((time.time_ns() - stamp_ns(cloud)) / 1e6)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            if status.name.endswith("/perception"):
+                self.figures.append({value.key: value.value for value in status.values})
 
     def _on_grasps(self, message: Detection3DArray) -> None:
         self.with_grasps += bool(message.detections)

@@ -88,6 +88,7 @@ def perceive(loss_percent: float, seconds: float, compressed: bool, crops: str) 
         arm.await_result(300)
         arm.spin(SETTLE_S)
         first, bytes_before, start_s = len(arm.arrivals_s), received_bytes(), time.monotonic()
+        arm.figures.clear()
         arm.spin(seconds)
         megabits = 8e-6 * (received_bytes() - bytes_before) / seconds
     rate_hz = len(arm.arrivals_s[first:]) / seconds
@@ -95,6 +96,10 @@ def perceive(loss_percent: float, seconds: float, compressed: bool, crops: str) 
     median_ms, worst_ms = np.percentile(arm.latencies_ms[first:] or [np.nan], (50, 95))
     print(f"{loss_percent}% loss, {megabits:.0f} Mbit/s: {rate_hz:.1f} results a second, {arm.mispaired} mispaired")
     print(f"latency {median_ms:.0f} ms, 95% within {worst_ms:.0f} ms; longest gap {gap_s:.2f} s")
+    color_hz, depth_hz = (
+        np.mean([float(each[f"{name}_rate_hz"]) for each in arm.figures]) for name in ("color", "depth")
+    )
+    print(f"the link delivered {color_hz:.1f} colour and {depth_hz:.1f} depth images a second")
     return not arm.mispaired and gap_s <= LONGEST_GAP_S and (loss_percent > 0 or rate_hz >= LEAST_RATE_HZ)
 
 
