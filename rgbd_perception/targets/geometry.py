@@ -38,10 +38,3 @@ def spread_m(points_m: np.ndarray) -> float:
     """The root mean square of the points' distances from their middle."""
     arms_m = (points_m - points_m.sum(axis=0) / len(points_m)).ravel()
     return float(np.sqrt(arms_m @ arms_m / len(points_m)))
-
-
-def outlines(centres_m: np.ndarray, radii_m: np.ndarray) -> np.ndarray:
-    """The box around each sphere, as angles from the optical axis to its left, top, right and bottom."""
-    middles = np.arctan2(centres_m[:, :2], centres_m[:, 2:])
-    halves = np.arcsin(np.minimum(radii_m[:, None] / np.hypot(centres_m[:, :2], centres_m[:, 2:]), 1))
-    return np.hstack([middles - halves, middles + halves])

@@ -12,17 +12,19 @@ from rgbd_perception.targets.corridors import APPROACHES, RAY_RADII, RAY_XY
 from rgbd_perception.targets.geometry import lengths, sight_frames, unit
 from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along
 
-CALYX_M = 0.005
-"""What lies this near to the skin is the fruit's own calyx, or depth noise."""
-STALK_M, STALK_LEVEL, MOST_STALK = 0.03, 0.35, 0.1
-"""The fruit's own stalk is no obstacle. It is within STALK_M of the skin, within STALK_LEVEL gripper radii of the
-centre's depth, on the stem's side if that is known, and it covers less than MOST_STALK of the gripper's outline."""
-MOST_UNKNOWN = 0.35
-"""The share of a corridor's rays, beside the fruit, that may lack depth. Every depth camera leaves a shadow beside a
-fruit, where the hidden surface is behind it: about 27% of those rays on a Kinect V2."""
+NOISE_M, CALYX_RADII = 0.005, 0.3
+"""What lies within the larger of these of the skin is the fruit's own: depth noise, or its calyx."""
+STALK_M, STALK_CONE_RAD = 0.015, np.radians(25)
+"""So is its stalk, which is within this of the skin and of the stem's direction, if that is known."""
+SHADOW_M = 0.04
+"""Beside each thing, a depth camera leaves a shadow on what lies behind it, narrower than its baseline. A ray without
+depth is in such a shadow if there is depth within this distance on its left, and also on its right."""
+MOST_HOLES, MOST_UNKNOWN = 0.3, 0.8
+"""Of a corridor's rays beside the fruit, the share that may lack depth outside shadows, and the share in all."""
+HOLE_STEP = 5
+"""Every fifth ray is enough to measure those shares."""
 NEIGHBOUR_GAP_M = 0.03
 """Fruit with less than this between their skins are neighbours on a truss."""
-RAYS_IN_OUTLINE = int((RAY_RADII < 1).sum())
 
 
 def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.ndarray:
@@ -43,7 +45,8 @@ def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.
 def _free(targets: Tomatoes, frame: RgbdFrame, margin_m: float, approaches: slice, rays: slice) -> np.ndarray:
     """(fruit, approach). Lengths without a unit are in gripper radii, as in corridors.py."""
     radii_m = (targets.diameters_m / 2 + margin_m).astype(np.float32)[:, None]
-    nearness = radii_m / lengths(targets.positions_m).astype(np.float32)[:, None]
+    distances_m = lengths(targets.positions_m)
+    nearness = radii_m / distances_m.astype(np.float32)[:, None]
     frames = sight_frames(targets.positions_m).astype(np.float32)
     directions = (frames[..., :2] * nearness[..., None]) @ RAY_XY[:, rays] + frames[..., 2:]
     depth_m = depth_along(frame, directions)
@@ -53,18 +56,32 @@ def _free(targets: Tomatoes, frame: RgbdFrame, margin_m: float, approaches: slic
     z = (scale - 1) / nearness
     squared_distance = (scale * RAY_RADII[rays]) ** 2 + z**2
     skin = (np.fmax(targets.spans_m, targets.diameters_m) / 2).astype(np.float32)[:, None] / radii_m
-    own = squared_distance < (skin + CALYX_M / radii_m) ** 2
-    stems_xy = np.nan_to_num((targets.stems[:, None] @ frames)[:, 0, :2]).astype(np.float32)
-    stalk = (squared_distance < (skin + STALK_M / radii_m) ** 2) & (np.abs(z) < STALK_LEVEL) & ~own
-    stalk &= stems_xy @ RAY_XY[:, rays] >= 0
-    stalk &= stalk[:, :RAYS_IN_OUTLINE].mean(axis=1, keepdims=True) < MOST_STALK
+    own = squared_distance < (skin + np.maximum(NOISE_M / radii_m, CALYX_RADII * skin)) ** 2
+    stems = (targets.stems[:, None] @ frames)[:, 0].astype(np.float32)
+    if np.isfinite(stems).any():
+        along_stem = stems[:, :2] @ RAY_XY[:, rays] * scale + stems[:, 2:] * z
+        in_cone = along_stem > np.sqrt(squared_distance) * np.float32(np.cos(STALK_CONE_RAD))
+        own |= in_cone & (squared_distance < (skin + STALK_M / radii_m) ** 2)
     unknown = depth_m == 0
-    z[own | stalk | unknown] = np.inf
+    z[own | unknown] = np.inf
     z[depth_m == OUT_OF_VIEW] = -np.inf
-    hit = (corridors.to_levels(z)[:, None] < corridors.exit_levels(nearness[:, 0], approaches, rays)).any(axis=2)
+    exits = corridors.exit_levels(radii_m[:, 0].astype(float), distances_m, approaches, rays)
+    hit = (corridors.to_levels(z)[:, None] < exits).any(axis=2)
 
-    crossing, beside = corridors.crossings()[rays, approaches], ~own
-    return ~hit & ((unknown.astype(np.float32) @ crossing) <= MOST_UNKNOWN * (beside.astype(np.float32) @ crossing))
+    few = np.s_[..., ::HOLE_STEP]
+    holes = unknown[few] & ~_in_shadow(directions[few], distances_m, frame)
+    counts = (
+        np.array([~own[few], unknown[few], holes], np.float32) @ corridors.crossings()[rays, approaches][::HOLE_STEP]
+    )
+    return ~hit & (counts[1] <= MOST_UNKNOWN * counts[0]) & (counts[2] <= MOST_HOLES * counts[0])
+
+
+def _in_shadow(directions: np.ndarray, distances_m: np.ndarray, frame: RgbdFrame) -> np.ndarray:
+    """Whether each of (fruit, xyz, ray) has depth on both sides of it, along the image's rows as a baseline lies."""
+    beside = np.repeat(directions[:, :, None], 4, axis=2)
+    beside[:, 0] += (SHADOW_M / distances_m[:, None] * (-1, -0.5, 0.5, 1))[..., None].astype(np.float32)
+    known = depth_along(frame, beside.reshape(len(beside), 3, -1)).reshape(len(beside), 4, -1) > 0
+    return (known[:, 0] | known[:, 1]) & (known[:, 2] | known[:, 3])
 
 
 def picking_order(targets: Tomatoes, fruit: Tomatoes) -> np.ndarray:

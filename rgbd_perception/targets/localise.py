@@ -74,13 +74,14 @@ class Localiser:
         """How far TF may have drifted since fruit last confirmed the pose."""
         self._velocity = np.zeros((2, 3))
         """In the optical frame: a rotation vector and a translation, each a second."""
-        self._last_tf: np.ndarray | None = None
+        self.tf: np.ndarray | None = None
+        """The latest pose in the fixed frame."""
         self._drift = np.eye(4)
         """From the fixed frame to the tracker's."""
 
     @property
     def has_tf(self) -> bool:
-        return self._last_tf is not None
+        return self.tf is not None
 
     def stop(self) -> None:
         self._velocity = np.zeros((2, 3))
@@ -93,9 +94,9 @@ class Localiser:
     ) -> Fix:
         step_m = 0.0
         if tf is not None:
-            step_m = 0.0 if self._last_tf is None else float(np.linalg.norm(tf[:3, 3] - self._last_tf[:3, 3]))
+            step_m = 0.0 if self.tf is None else float(np.linalg.norm(tf[:3, 3] - self.tf[:3, 3]))
             self.travel_m, self.slack_m = self.travel_m + step_m, self.slack_m + ODOMETRY_DRIFT * step_m
-            self._last_tf = tf
+            self.tf = tf
         predicted = self.predict(tf, elapsed_s)
         rows = tracks.near(predicted)
 

@@ -1,4 +1,4 @@
-"""What a frame says of remembered fruit that it does not locate: some are gone, and some too near for depth."""
+"""What depth shows at the place of a remembered fruit. It is gone if rays pass through, never if they stop short."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.targets.corridors import GOLDEN_ANGLE
-from rgbd_perception.targets.geometry import lengths, outlines, sight_frames
+from rgbd_perception.targets.geometry import lengths, moved, sight_frames
 from rgbd_perception.targets.probe import depth_along
+from rgbd_perception.targets.tracks import NEAREST_M, Tracks
 
 RAYS, CORE = 20, 0.7
 """So many rays look at a place, within this share of the fruit's radius."""
@@ -20,10 +21,9 @@ PAST_CENTRE_M = 0.004
 """A ray that ends this far past the centre's depth has passed through the place, noise and all."""
 LEAST_THROUGH, MOST_ON_SKIN = 0.5, 0.15
 """A place is empty when at least the first share of rays pass through, and at most the second end on the skin."""
-NO_DEPTH_WITHIN_M = 0.6
-"""Depth cameras are blind within 0.07 to 0.5 m of the skin. Only nearer than this is a fruit kept without depth."""
-MOST_OVERSHOOT, LEAST_FILLED = 0.5, 0.35
-"""A box is that of a remembered fruit if it reaches at most so many radii past its outline, and fills that share."""
+GONE_FRAMES = 3
+GONE_WITHIN_M = 1.5
+"""Further away, a small error of the pose makes rays miss a fruit that is there."""
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,15 @@ def look_at_places(centres_m: np.ndarray, diameters_m: np.ndarray, frame: RgbdFr
     return Places(*kinds.sum(axis=2) / RAYS)
 
 
-def box_offsets_m(centres_m: np.ndarray, spans_m: np.ndarray, boxes: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """How far each box lies beside its remembered fruit, as a vector; NaN if it is not that fruit's box.
-
-    `boxes` and `limits` are as x / z and y / z. Both the box and the fruit's outline end at the image's edges.
-    """
-    edges = np.arctan(limits)
-    outline = outlines(centres_m, spans_m / 2).clip(np.tile(edges[:2], 2), np.tile(edges[2:], 2))
-    seen, distances_m = np.arctan(boxes), lengths(centres_m)[:, None]
-    beside_m = (seen - outline) * distances_m
-    overshoot_m = (beside_m * (-1, -1, 1, 1)).max(axis=1)
-    areas = [(box[:, 2:] - box[:, :2]).prod(axis=1) for box in (seen, outline)]
-    fits = (overshoot_m < MOST_OVERSHOOT * spans_m / 2) & (areas[0] > LEAST_FILLED * areas[1])
-    offsets_m = (sight_frames(centres_m)[..., :2] @ (beside_m[:, :2] + beside_m[:, 2:])[..., None] / 2)[..., 0]
-    return np.where(fits[:, None], offsets_m, np.nan)
+def find_gone(tracks: Tracks, rows: np.ndarray, pose: np.ndarray, frame: RgbdFrame) -> np.ndarray:
+    """Marks and returns those of `rows` whose place depth has now passed through in GONE_FRAMES frames."""
+    homes_m = moved(tracks.homes_m[rows], np.linalg.inv(pose))
+    judged = tracks.mapped[rows] & (homes_m[:, 2] > NEAREST_M) & (homes_m[:, 2] < GONE_WITHIN_M)
+    if not len(rows := rows[judged]):
+        return rows
+    places = look_at_places(homes_m[judged], tracks.diameters_m[rows], frame)
+    tracks.seen_empty[rows] = np.where(places.on_skin > 0.5, 0, tracks.seen_empty[rows] + places.empty)
+    if len(gone := rows[tracks.seen_empty[rows] >= GONE_FRAMES]):
+        tracks.gone[gone] = True
+        tracks.unfile(gone)
+    return gone

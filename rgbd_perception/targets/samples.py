@@ -17,6 +17,11 @@ GRID_UV = np.stack(np.meshgrid(_STEPS, _STEPS)).reshape(2, -1)
 """Where the samples lie, as shares of the box's width and height."""
 SIDES_UV = np.array([(0, 0.5, 1, 0.5), (0.5, 0, 0.5, 1)], np.float32)
 """The middles of the left, top, right and bottom sides."""
+OUTSIDE = 0.1
+_ALONG, _BEFORE, _AFTER = (0.3, 0.5, 0.7), 3 * (-OUTSIDE,), 3 * (1 + OUTSIDE,)
+OUTSIDE_UV = np.array([_BEFORE + _ALONG + _AFTER + _ALONG, _ALONG + _BEFORE + _ALONG + _AFTER], np.float32)
+"""Three more samples lie just outside each side."""
+_ALL_UV = np.hstack([GRID_UV, OUTSIDE_UV])
 EDGE_PX = 1.5
 """A side this near to the image's edge is that edge, not the fruit's."""
 SKIN_REDNESS = 1 / 12
@@ -37,6 +42,8 @@ class BoxSamples:
     """How far each ray went; 0 where depth is unknown."""
     weights: np.ndarray
     """From 0 to 1: whether the sample has depth, and a colour that the fruit's skin could have."""
+    outside_m: np.ndarray
+    """(fruit, side, sample): the ranges just outside each side."""
     side_normals: np.ndarray
     """Inward unit normals of the planes through the camera and the box's left, top, right and bottom."""
     cut_sides: np.ndarray
@@ -47,17 +54,20 @@ def sample_boxes(tomatoes: Tomatoes, frame: RgbdFrame) -> BoxSamples:
     assert frame.depth_m is not None and frame.camera is not None
     boxes, image_size = tomatoes.boxes_xyxy.astype(np.float32), np.array(frame.size, np.float32)
     corners, sizes = boxes[:, :2, None], boxes[:, 2:, None] - boxes[:, :2, None]
-    pixels = np.floor(np.minimum(np.maximum(corners + GRID_UV * sizes, 0), image_size[:, None] - 1))
+    pixels = np.floor(np.minimum(np.maximum(corners + _ALL_UV * sizes, 0), image_size[:, None] - 1))
     indices = pixels[:, 1].astype(np.intp) * frame.size[0] + pixels[:, 0].astype(np.intp)
-    depth_m, colors = frame.depth_m.take(indices), frame.color.reshape(-1, 3).take(indices, axis=0)
+    inside, outside = np.s_[: GRID**2], np.s_[GRID**2 :]
+    depth_m, colors = frame.depth_m.take(indices), frame.color.reshape(-1, 3).take(indices[:, inside], axis=0)
 
     rays = np.ascontiguousarray(frame.camera.rays(pixels.swapaxes(1, 2)).swapaxes(1, 2))
     ray_lengths = lengths(rays)
+    ranges_m = depth_m * ray_lengths
     side_pixels = corners + SIDES_UV * sizes - 0.5  # A box counts from a pixel's corner, a camera from its centre.
     return BoxSamples(
-        directions=rays / ray_lengths[:, None],
-        ranges_m=depth_m * ray_lengths,
-        weights=(depth_m > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
+        directions=rays[..., inside] / ray_lengths[:, None, inside],
+        ranges_m=ranges_m[:, inside],
+        outside_m=ranges_m[:, outside].reshape(-1, 4, 3),
+        weights=(depth_m[:, inside] > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
         side_normals=_side_normals(frame.camera.rays(side_pixels.swapaxes(1, 2))),
         cut_sides=cut_sides(boxes, frame.size),
     )

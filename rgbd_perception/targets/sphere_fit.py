@@ -30,6 +30,8 @@ SIDE_WEIGHT = 10.0
 """A side of the box weighs as much as this many depth samples."""
 OCCLUDED_SIDE_SHARE = 0.03
 """The share of that weight which keeps an occluded fruit from reaching past a side."""
+TOUCHING_M = 1e-5
+"""The first guess touches two sides exactly; rounding must not decide that it reaches past them."""
 DAMPING = 0.05 * np.eye(4, dtype=np.float32)
 """Keeps the normal equations solvable when no sample is on the skin."""
 NEAREST_M = 0.05
@@ -106,18 +108,15 @@ def _side_equations(
     centres_m: np.ndarray, radii_m: np.ndarray, side_normals: np.ndarray, overhang_weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each side's plane should be one radius from the centre. A sphere must fill its box, but may reach past it."""
-    errors_m = dots(np.hstack([centres_m, radii_m]), _jacobian(side_normals))
+    errors_m = dots(centres_m, side_normals) - radii_m
     cauchy = 1 / (1 + (errors_m / SKIN_M) ** 2)
-    return _normal_equations(side_normals, errors_m, np.where(errors_m > 0, SIDE_WEIGHT, overhang_weights * cauchy))
+    return _normal_equations(
+        side_normals, errors_m, np.where(errors_m > -TOUCHING_M, SIDE_WEIGHT, overhang_weights * cauchy)
+    )
 
 
 def _normal_equations(normals: np.ndarray, errors_m: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """JᵀWJ and JᵀWe."""
-    jacobian = _jacobian(normals)
+    """JᵀWJ and JᵀWe over (x, y, z, radius), for errors that grow along `normals` and shrink with the radius."""
+    jacobian = np.concatenate([normals, np.full_like(normals[:, :1], -1)], axis=1)
     weighted = jacobian * weights[:, None]
     return weighted @ jacobian.swapaxes(1, 2), weighted @ errors_m[..., None]
-
-
-def _jacobian(normals: np.ndarray) -> np.ndarray:
-    """By x, y, z and radius, of errors that grow along `normals` and shrink with the radius."""
-    return np.concatenate([normals, np.full_like(normals[:, :1], -1)], axis=1)

@@ -1,7 +1,7 @@
 """Follows fruit from frame to frame, and remembers them.
 
 Each frame: find the camera's pose and the matches (localise.py), check the robot (robot_check.py), add the sightings
-to their tracks (smoothing.py), and look at the places of the fruit that were not located (places.py). The camera's
+to their tracks (smoothing.py), and look at the places of the fruit that were not located (close_up.py, places.py). The camera's
 motion is taken out before anything is smoothed, so smoothing adds no lag.
 """
 
@@ -16,15 +16,15 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import FRUIT_STATES, FruitMap, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.targets.canopy import CanopyGrid
-from rgbd_perception.targets.geometry import lengths, moved
-from rgbd_perception.targets.localise import ODOMETRY_DRIFT, Fix, Localiser
+from rgbd_perception.targets.close_up import keep_near_fruit, overfills
+from rgbd_perception.targets.geometry import moved
+from rgbd_perception.targets.localise import Fix, Localiser
 from rgbd_perception.targets.one_box import spans_several
-from rgbd_perception.targets.places import MOST_ON_SKIN, NO_DEPTH_WITHIN_M, box_offsets_m, look_at_places
+from rgbd_perception.targets.places import find_gone
 from rgbd_perception.targets.probe import view_limits
 from rgbd_perception.targets.robot_check import RobotCheck
-from rgbd_perception.targets.samples import cut_sides
 from rgbd_perception.targets.sightings import Sightings, camera_of
-from rgbd_perception.targets.smoothing import MOST_SETTLED, SETTLED_M, STEADY_FRAMES, add_looks, add_positions
+from rgbd_perception.targets.smoothing import SETTLED_M, STEADY_FRAMES, add_looks, add_positions
 from rgbd_perception.targets.tracks import CAPACITY, MAP_RANGE_M, NEAREST_M, Tracks
 
 COAST_NS, COAST_FRAMES = 500_000_000, 3
@@ -32,9 +32,6 @@ COAST_NS, COAST_FRAMES = 500_000_000, 3
 NOMINAL_PERIOD_NS = 10**9 // 30
 LEAST_MATCHED = 0.3
 """Without TF, if a smaller share of the fruit match, the view has changed and the few matches are chance."""
-GONE_FRAMES = 3
-GONE_WITHIN_M = 1.5
-"""Further away, a small error of the pose makes rays miss a fruit that is there."""
 SURE_SLACK_M, MOST_SLACK_M = 0.01, 0.1
 """Places are judged if odometry may have drifted by less than the first, or the second if no fruit in view is new."""
 KEEP_APPROACH_M = 0.25
@@ -132,18 +129,23 @@ class Tracker:
         if not self._localiser.has_tf and len(fix.old) < LEAST_MATCHED * min(len(seen), len(tracks.live)):
             self.reset()
             fix = self._localiser.update(tracks, seen, view_limits(camera), tf, 0)
-        if (blurred := spans_several(fix, seen)).any():
-            tomatoes = tomatoes.without_positions(blurred)
+        doubtful = spans_several(fix, seen)
+        if tf is not None:
+            doubtful[fix.new] |= overfills(tomatoes, frame)[fix.new] & tracks.mapped[fix.matched_rows]
+        if doubtful.any():
+            tomatoes = tomatoes.without_positions(doubtful)
             seen = Sightings.of(tomatoes, camera)
 
         rows = self._rows = self._rows_for(fix, len(seen))
         occluded_before = tracks.occluded_probs[rows]
         add_looks(tracks, rows, tomatoes, seen.ripeness)
         tracked = self._add_geometry(tomatoes, seen, fix, tf)
-        if tf is not None and not frame.fault and frame.camera:
-            tracked = self._keep_near_fruit(tracked, seen, frame, tf, occluded_before)
+        if tf is not None and frame.camera and not frame.fault and not self.fault:
+            tracked = keep_near_fruit(tracked, seen, frame, tracks, rows, occluded_before, self._localiser)
         if not frame.blindness and not self.fault and self._pose_is_sure(fix, seen, tf):
-            self._find_gone(np.setdiff1d(fix.rows, rows[tracked.located], assume_unique=True), frame)
+            missing = tracks.located_frames[fix.rows] < self._frames
+            if len(gone := find_gone(tracks, fix.rows[missing], fix.pose, frame)):
+                self._end(gone)
         return tracked
 
     def _elapsed_ns(self, frame: RgbdFrame) -> int | None:
@@ -209,6 +211,7 @@ class Tracker:
         measured = rows[located]
         columns = seen.variances_m2[located], seen.diameters_m[located], surprises_m[located]
         add_positions(tracks, measured, moved(seen.positions_m[located], fix.pose), *columns)
+        tracks.located_frames[measured] = self._frames
         tracks.settled[rows[~located]] = np.maximum(tracks.settled[rows[~located]] - 1, 0)
         tracks.spans_m[measured], tracks.seen_empty[measured] = np.fmax(tomatoes.spans_m, seen.diameters_m)[located], 0
         positions_m = np.where(located[:, None], moved(tracks.positions_m[rows], to_optical), np.nan)
@@ -240,65 +243,11 @@ class Tracker:
         if len(fresh := rows[~tracks.mapped[rows]]):
             tracks.put_on_map(fresh)
 
-    def _keep_near_fruit(
-        self, tracked: Tomatoes, seen: Sightings, frame: RgbdFrame, tf: np.ndarray, occluded_before: np.ndarray
-    ) -> Tomatoes:
-        """Gives a position from the map to fruit whose box is seen, but that are too near for depth."""
-        assert self._localiser and frame.camera
-        tracks, to_optical = self._tracks, np.linalg.inv(tf)
-        kept = np.flatnonzero(~seen.located & tracks.mapped[self._rows])
-        centres_m = moved(tracks.reported_m[self._rows[kept]], to_optical)
-        near = (centres_m[:, 2] > NEAREST_M) & (lengths(centres_m) < NO_DEPTH_WITHIN_M)
-        if self.fault or not near.any():
-            return tracked
-        kept, centres_m = kept[near], centres_m[near]
-        rows = self._rows[kept]
-        offsets_m = box_offsets_m(centres_m, tracks.spans_m[rows], seen.boxes[kept], view_limits(frame.camera))
-        places = look_at_places(centres_m, tracks.diameters_m[rows], frame)
-        there = np.isfinite(offsets_m[:, 0]) & (places.through <= MOST_ON_SKIN) & (places.in_front < 0.5)
-        kept, rows, centres_m, offsets_m = kept[there], rows[there], centres_m[there], offsets_m[there]
-
-        # The frame's lack of depth has just cost it one count.
-        agrees = lengths(offsets_m) < SETTLED_M
-        tracks.settled[rows] = np.where(agrees, np.minimum(tracks.settled[rows] + 2, MOST_SETTLED), 0)
-        # The detector calls a fruit that overfills the image occluded.
-        overfills = cut_sides(tracked.boxes_xyxy[kept], frame.size).any(axis=1)
-        tracks.occluded_probs[rows[overfills]] = occluded_before[kept[overfills]]
-
-        drift_m = ODOMETRY_DRIFT / 2 * (self._localiser.travel_m - tracks.reported_at_m[rows])
-        covariances_m2 = to_optical[:3, :3] @ tracks.reported_covariances_m2[rows] @ tf[:3, :3]
-        covariances_m2 += drift_m[:, None, None] ** 2 * np.eye(3) + offsets_m[:, :, None] * offsets_m[:, None]
-        return tracked.with_rows(
-            kept,
-            positions_m=centres_m,
-            covariances_m2=covariances_m2,
-            diameters_m=tracks.diameters_m[rows],
-            spans_m=tracks.spans_m[rows],
-            occluded_probs=tracks.occluded_probs[rows],
-            steady=tracks.settled[rows] >= STEADY_FRAMES,
-            approaches=tracks.approaches[rows] @ self._localiser.pose[:3, :3],
-        )
-
     def _pose_is_sure(self, fix: Fix, seen: Sightings, tf: np.ndarray | None) -> bool:
         assert self._localiser
         if tf is None:
             return bool((fix.surprises_m < SETTLED_M).any())
         return self._localiser.slack_m < (MOST_SLACK_M if len(fix.new) == len(seen) else SURE_SLACK_M)
-
-    def _find_gone(self, rows: np.ndarray, frame: RgbdFrame) -> None:
-        """Of these rows, a fruit is gone once depth has passed through its place. A leaf before it says nothing."""
-        assert self._localiser
-        tracks = self._tracks
-        homes_m = moved(tracks.homes_m[rows], np.linalg.inv(self._localiser.pose))
-        judged = tracks.mapped[rows] & (homes_m[:, 2] > NEAREST_M) & (homes_m[:, 2] < GONE_WITHIN_M)
-        if not len(rows := rows[judged]):
-            return
-        places = look_at_places(homes_m[judged], tracks.diameters_m[rows], frame)
-        tracks.seen_empty[rows] = np.where(places.on_skin > 0.5, 0, tracks.seen_empty[rows] + places.empty)
-        if len(gone := rows[tracks.seen_empty[rows] >= GONE_FRAMES]):
-            tracks.gone[gone] = True
-            tracks.unfile(gone)
-            self._end(gone)
 
     def _ids(self, numbers: np.ndarray) -> np.ndarray:
         return np.array([f"{self._prefix}{number}" for number in numbers.tolist()], str)

@@ -40,6 +40,8 @@ class Tracks:
         self.is_live, self.mapped, self.gone = column(dtype=bool), column(dtype=bool), column(dtype=bool)
         self.seen_ns, self.seen_frames = column(dtype=np.int64), column(dtype=np.int64)
         """The stamp, and the count of frames, at the last sighting."""
+        self.located_frames = column(dtype=np.int64)
+        """The count of frames at the last one with depth."""
         self.sightings, self.failures = column(dtype=int), column(dtype=int)
         self.settled = column(dtype=int)
         """Frames in which the measured position agreed with the track's, less those without one."""
