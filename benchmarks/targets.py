@@ -4,7 +4,6 @@ The last line repeats the first after a drive along 50,000 other fruit.
 """
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -74,7 +73,7 @@ def measure(views: Views, tracker: Tracker) -> None:
     times_ms = []
     for frame, boxes in 30 * views:
         start = time.process_time()
-        result = find_targets(boxes, replace(frame), tracker, SETTINGS)
+        result = find_targets(boxes, frame, tracker, SETTINGS)
         times_ms.append(1000 * (time.process_time() - start))
     median, worst = np.percentile(times_ms, (50, 95))
     print(

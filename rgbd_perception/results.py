@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def _column(*shape: int, unknown: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class Tomatoes:
-    """Fruit as parallel arrays, a row each. Columns that are left out are filled with NaN, "" or False."""
+    """Fruit as parallel arrays, a row each. Columns that are left out are filled with NaN, "", 0 or False."""
 
     boxes_xyxy: np.ndarray = _column(4)
     """The visible part, in source pixels; the first pixel spans 0 to 1."""
@@ -55,25 +56,38 @@ class Tomatoes:
 
     def __post_init__(self) -> None:
         count = 0 if self.boxes_xyxy is None else len(self.boxes_xyxy)
-        for name, row_shape, unknown in _TOMATO_COLUMNS:
-            shape, value = (count, *row_shape), getattr(self, name)
-            if value is None and (unknown is not None or count == 0):
-                object.__setattr__(self, name, np.full(shape, 0.0 if unknown is None else unknown))
-            elif getattr(value, "shape", None) != shape and np.shape(value) != shape:
-                raise ValueError(f"{name} has shape {np.shape(value)}, not {shape}")
+        for column in fields(self):
+            unknown = column.metadata["unknown"]
+            if getattr(self, column.name) is None and (unknown is not None or count == 0):
+                shape = count, *_ROW_SHAPES[column.name]
+                object.__setattr__(self, column.name, np.full(shape, 0.0 if unknown is None else unknown))
+        self._check(_ROW_SHAPES)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray) -> Tomatoes:
-        return Tomatoes(*(getattr(self, name)[rows] for name, _, _ in _TOMATO_COLUMNS))
+        return self.with_columns(**{name: column[rows] for name, column in vars(self).items()})
+
+    def with_columns(self, **columns: np.ndarray) -> Tomatoes:
+        """As `dataclasses.replace`, but it checks the new columns alone. A frame makes about ten such copies."""
+        copy = object.__new__(Tomatoes)
+        vars(copy).update(vars(self), **columns)
+        copy._check(columns)
+        return copy
 
     def with_rows(self, rows: np.ndarray, **values: Any) -> Tomatoes:
         """A copy, in which these rows of the named columns have new values."""
         columns = {name: getattr(self, name).copy() for name in values}
         for name, column in columns.items():
             column[rows] = values[name]
-        return replace(self, **columns)
+        return self.with_columns(**columns)
+
+    def _check(self, names: Iterable[str]) -> None:
+        columns, count = vars(self), 0 if self.boxes_xyxy is None else len(self.boxes_xyxy)
+        for name in names:
+            if (shape := np.asarray(columns[name]).shape) != (count, *_ROW_SHAPES[name]):
+                raise ValueError(f"{name} has shape {shape}, not {(count, *_ROW_SHAPES[name])}")
 
     def without_positions(self, rows: np.ndarray) -> Tomatoes:
         return self.with_rows(rows, positions_m=np.nan, covariances_m2=np.nan, diameters_m=np.nan, spans_m=np.nan)
@@ -98,7 +112,7 @@ class Tomatoes:
         return np.isfinite(self.diameters_m)
 
 
-_TOMATO_COLUMNS = [(column.name, column.metadata["shape"], column.metadata["unknown"]) for column in fields(Tomatoes)]
+_ROW_SHAPES = {column.name: column.metadata["shape"] for column in fields(Tomatoes)}
 
 
 @dataclass(frozen=True)
@@ -158,7 +172,7 @@ class Result:
 
     tomatoes: Tomatoes | None = None
     pick_targets: Tomatoes | None = None
-    """Nearest first. None without depth or calibration."""
+    """Nearest first. None without depth or calibration, unless the map still places a fruit."""
     rice_mask: np.ndarray | None = None
     """Indices into RICE_CLASSES, at the source's size."""
     spikes: Spikes | None = None

@@ -14,6 +14,7 @@ from scipy.stats import chi2
 from rgbd_perception.datasets.formats.labels import TOO_HIDDEN
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.errors import PerceptionError
+from rgbd_perception.evaluation.canopy import CanopyTally
 from rgbd_perception.evaluation.metrics import figure, idf1, match_boxes
 from rgbd_perception.evaluation.plots import Curves, Scores
 from rgbd_perception.frame import RgbdFrame
@@ -112,9 +113,9 @@ class TomatoTally:
 
 
 class SpikeTally:
-    """The spike layer's height is the mean height of the published centres."""
+    """The spike layer's height is the mean height of the published centres. Frames must come with their true pose."""
 
-    plotted = ("spikes in view", "all grain")
+    plotted = ("spikes in view",)
 
     def __init__(self) -> None:
         self.values: defaultdict[str, list[float]] = defaultdict(list)
@@ -122,9 +123,8 @@ class SpikeTally:
     def add(self, frame: RgbdFrame, record: dict[str, Any], result: Result) -> None:
         self.values["found"].append(bool(result.spikes))
         if result.spikes and record["spike_height_m"]:
-            height_m = np.dot(record["pose"][2], [*result.spikes.centres_m.mean(axis=0), 1])
-            for name, key in zip(self.plotted, ("spike_height_m", "grain_height_m"), strict=True):
-                self.values[name].append(1000 * abs(height_m - record[key]))
+            error_m = result.spikes.centres_m[:, 2].mean() - record["spike_height_m"]
+            self.values["spikes in view"].append(1000 * abs(error_m))
 
     def figures(self) -> dict[str, float | None]:
         return {"frames with spikes found": figure(self.values["found"])} | {
@@ -144,10 +144,18 @@ def evaluate_targets(
     crop = "rice" if records and records[0]["grain_height_m"] else "tomato"
     pipeline = Pipeline(settings.model_copy(update={"crops": crop}))
     folder, tracker = FolderSource(source.path), Tracker()
-    tally = SpikeTally() if crop == "rice" else TomatoTally(settings.reach)
+    tallies: list[SpikeTally | CanopyTally | TomatoTally] = [TomatoTally(settings.reach)]
+    if crop == "rice":
+        tallies = [SpikeTally(), CanopyTally()]
     for record in progress(records, len(records)):
-        frame = replace(folder.read(source.path / "color" / f"{record['frame']}.png"), stamp_ns=record["stamp_ns"])
-        tally.add(frame, record, pipeline.process(frame, tracker))
-    errors = {name: tally.values[name] for name in tally.plotted}
+        frame = folder.read(source.path / "color" / f"{record['frame']}.png")
+        pose = np.array(record["pose"])
+        # The true fruit are in the optical frame, and the true rice in the world's.
+        frame = replace(frame, stamp_ns=record["stamp_ns"], pose=pose if crop == "rice" else None)
+        result = pipeline.process(replace(frame, fixed_pose=pose) if settings.fixed_frame else frame, tracker)
+        for tally in tallies:
+            tally.add(frame, record, result)
+    errors = {name: tally.values[name] for tally in tallies for name in tally.plotted}
     lines = {name: (np.sort(values), np.linspace(0, 1, len(values))) for name, values in errors.items()}
-    return Scores(tally.figures(), {"errors": Curves("error, mm", "share within", lines)})
+    figures = {name: value for tally in tallies for name, value in tally.figures().items()}
+    return Scores(figures, {"errors": Curves("error, mm", "share within", lines)})

@@ -27,7 +27,8 @@ NEARNESS_STEP, NEAREST = 0.02, 0.4
 LENGTH_STEP, LONGEST = 0.5, 6.0
 LEVELS = 24
 """Depths are compared as INT8, in this many steps a radius: four times as fast as float32."""
-MISSED = -128
+MISSED, PASSED = -128, 127
+"""In front of everything, and behind everything."""
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
@@ -44,12 +45,15 @@ RAY_RADII = WIDEST * ((np.arange(RAYS, dtype=np.float32) + 0.5) / RAYS) ** 0.7
 _TURNS = GOLDEN_ANGLE * np.arange(RAYS)
 RAY_XY = (RAY_RADII * np.stack([np.cos(_TURNS), np.sin(_TURNS)])).astype(np.float32)
 """Where each ray crosses the plane of the fruit's centre."""
-STRAIGHT_RAYS = int(np.searchsorted(RAY_RADII, 1 / (1 - LONGEST_SHARE)))
-"""Only the first so many can cross the corridor along the line of sight."""
+
+
+def straight_rays(distance_m: float) -> slice:
+    """The rays that can cross the corridor along the line of sight, which widens towards the camera."""
+    return slice(int(np.searchsorted(RAY_RADII, 1 / (1 - min(1.2 * LENGTH_M / distance_m, LONGEST_SHARE)))))
 
 
 def to_levels(z: np.ndarray) -> np.ndarray:
-    return (z * LEVELS).clip(MISSED, 127).astype(np.int8)
+    return (z * LEVELS).clip(MISSED, PASSED).astype(np.int8)
 
 
 def exit_levels(radii_m: np.ndarray, distances_m: np.ndarray, approaches: slice, rays: slice) -> np.ndarray:

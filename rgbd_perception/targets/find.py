@@ -5,7 +5,7 @@ All steps work in the optical frame. The last one moves the answer to the frame 
 
 from __future__ import annotations
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     """A result with `tomatoes`, `pick_targets`, `grasps` and `fault`. `boxes` is as the detector gives them."""
     seen = _with_stems_turned(boxes, frame)
     seen = seen if frame.blindness else locate(seen, frame)
-    seen = one_box_a_fruit(seen, frame, tracker.foresee(frame, settings) if tracker else None)
+    seen = one_box_a_fruit(seen, frame, partial(tracker.foresee, frame, settings) if tracker else None)
     tomatoes = tracker.update(seen, frame, settings) if tracker else seen
     fault = (tracker.fault if tracker else None) or (None if frame.blindness else depth_unit_fault(tomatoes, frame))
 
@@ -36,7 +36,7 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
         approaches[wanted] = find_approaches(tomatoes[wanted], frame, settings.gripper_margin)
         if tracker:
             tracker.keep_approaches(approaches, wanted)
-    tomatoes = transformed(replace(tomatoes, why_not=reasons, offered=offered, approaches=approaches), frame.pose)
+    tomatoes = transformed(tomatoes.with_columns(why_not=reasons, offered=offered, approaches=approaches), frame.pose)
     if frame.blindness and not tomatoes.located.any():
         return Result(tomatoes, fault=fault)
 
@@ -50,8 +50,7 @@ def transformed(tomatoes: Tomatoes, pose: np.ndarray | None) -> Tomatoes:
     if pose is None:
         return tomatoes
     rotation = pose[:3, :3]
-    return replace(
-        tomatoes,
+    return tomatoes.with_columns(
         positions_m=moved(tomatoes.positions_m, pose),
         covariances_m2=rotation @ tomatoes.covariances_m2 @ rotation.T,
         stems=tomatoes.stems @ rotation.T,
@@ -64,7 +63,7 @@ def _with_stems_turned(boxes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
     if frame.camera is None or np.isnan(boxes.stems).all():
         return boxes
     rays = frame.camera.rays((boxes.boxes_xyxy[:, :2] + boxes.boxes_xyxy[:, 2:]) / 2 - 0.5)
-    return replace(boxes, stems=(sight_frames(rays.astype(float)) @ boxes.stems[..., None])[..., 0])
+    return boxes.with_columns(stems=(sight_frames(rays.astype(float)) @ boxes.stems[..., None])[..., 0])
 
 
 def _in_reach_frame(positions_m: np.ndarray, frame: RgbdFrame, settings: PipelineSettings) -> np.ndarray:

@@ -14,8 +14,6 @@ from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along
 
 NOISE_M, CALYX_RADII = 0.005, 0.3
 """What lies within the larger of these of the skin is the fruit's own: depth noise, or its calyx."""
-STALK_M, STALK_CONE_RAD = 0.015, np.radians(25)
-"""So is its stalk, which is within this of the skin and of the stem's direction, if that is known."""
 SHADOW_M = 0.04
 """Beside each thing, a depth camera leaves a shadow on what lies behind it, narrower than its baseline. A ray without
 depth is in such a shadow if there is depth within this distance on its left, and also on its right."""
@@ -29,51 +27,53 @@ NEIGHBOUR_GAP_M = 0.03
 
 def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.ndarray:
     """For fruit in the optical frame, the free approach that is nearest to the line of sight, or NaN."""
+    frames, distances_m = sight_frames(targets.positions_m), lengths(targets.positions_m)
+    radii_m, skins_m = targets.diameters_m / 2 + margin_m, np.fmax(targets.spans_m, targets.diameters_m) / 2
+    fruit = frames, distances_m, radii_m, skins_m + np.maximum(NOISE_M, CALYX_RADII * skins_m)
     chosen = np.zeros(len(targets), int)
-    found = _free(targets, frame, margin_m, slice(1), slice(corridors.STRAIGHT_RAYS))[:, 0]
+    found = _free(frame, *fruit, approaches=slice(1), rays=corridors.straight_rays(distances_m.min()))[:, 0]
     if not found.all():
         blocked = ~found
-        free = _free(targets[blocked], frame, margin_m, slice(None), slice(None))
+        free = _free(frame, *(column[blocked] for column in fruit), approaches=slice(None), rays=slice(None))
         # Among equal tilts, the approach in the middle of the free ones is the furthest from the obstacles.
         middle = (free @ APPROACHES) @ APPROACHES.T / np.maximum(free.sum(axis=1, keepdims=True), 1)
         chosen[blocked] = np.where(free, APPROACHES[:, 2] + middle, -np.inf).argmax(axis=1)
         found[blocked] = free.any(axis=1)
-    approaches = (sight_frames(targets.positions_m) @ APPROACHES[chosen, :, None])[..., 0]
-    return np.where(found[:, None], approaches, np.nan)
+    return np.where(found[:, None], (frames @ APPROACHES[chosen, :, None])[..., 0], np.nan)
 
 
-def _free(targets: Tomatoes, frame: RgbdFrame, margin_m: float, approaches: slice, rays: slice) -> np.ndarray:
-    """(fruit, approach). Lengths without a unit are in gripper radii, as in corridors.py."""
-    radii_m = (targets.diameters_m / 2 + margin_m).astype(np.float32)[:, None]
-    distances_m = lengths(targets.positions_m)
-    nearness = radii_m / distances_m.astype(np.float32)[:, None]
-    frames = sight_frames(targets.positions_m).astype(np.float32)
+def _free(
+    frame: RgbdFrame,
+    frames: np.ndarray,
+    distances_m: np.ndarray,
+    radii_m: np.ndarray,
+    own_m: np.ndarray,
+    *,
+    approaches: slice,
+    rays: slice,
+) -> np.ndarray:
+    """(fruit, approach), for grippers of `radii_m`. What lies within `own_m` of a centre is that fruit itself."""
+    nearness, own_radii = np.array([radii_m / distances_m, own_m / radii_m], np.float32)[..., None]
+    frames = frames.astype(np.float32)
     directions = (frames[..., :2] * nearness[..., None]) @ RAY_XY[:, rays] + frames[..., 2:]
     depth_m = depth_along(frame, directions)
 
-    # Where each ray ended, from the fruit's centre. What is out of view counts as in front of everything.
-    scale = depth_m / np.maximum(directions[:, 2], np.float32(1e-3)) * (nearness / radii_m)  # 1 at the centre's depth.
-    z = (scale - 1) / nearness
-    squared_distance = (scale * RAY_RADII[rays]) ** 2 + z**2
-    skin = (np.fmax(targets.spans_m, targets.diameters_m) / 2).astype(np.float32)[:, None] / radii_m
-    own = squared_distance < (skin + np.maximum(NOISE_M / radii_m, CALYX_RADII * skin)) ** 2
-    stems = (targets.stems[:, None] @ frames)[:, 0].astype(np.float32)
-    if np.isfinite(stems).any():
-        along_stem = stems[:, :2] @ RAY_XY[:, rays] * scale + stems[:, 2:] * z
-        in_cone = along_stem > np.sqrt(squared_distance) * np.float32(np.cos(STALK_CONE_RAD))
-        own |= in_cone & (squared_distance < (skin + STALK_M / radii_m) ** 2)
-    unknown = depth_m == 0
-    z[own | unknown] = np.inf
-    z[depth_m == OUT_OF_VIEW] = -np.inf
-    exits = corridors.exit_levels(radii_m[:, 0].astype(float), distances_m, approaches, rays)
-    hit = (corridors.to_levels(z)[:, None] < exits).any(axis=2)
+    # Where each ray ended: as a share of the way to the centre's plane, and then in gripper radii from that plane.
+    way = depth_m / np.maximum(directions[:, 2] * distances_m.astype(np.float32)[:, None], np.float32(1e-3))
+    z = (way - 1) / nearness
+    own, unknown = (way * RAY_RADII[rays]) ** 2 + z**2 < own_radii**2, depth_m == 0
+    ends = corridors.to_levels(z)
+    ends[own | unknown] = corridors.PASSED
+    ends[depth_m == OUT_OF_VIEW] = corridors.MISSED
+    free = ~(ends[:, None] < corridors.exit_levels(radii_m, distances_m, approaches, rays)).any(axis=2)
 
-    few = np.s_[..., ::HOLE_STEP]
-    holes = unknown[few] & ~_in_shadow(directions[few], distances_m, frame)
-    counts = (
-        np.array([~own[few], unknown[few], holes], np.float32) @ corridors.crossings()[rays, approaches][::HOLE_STEP]
-    )
-    return ~hit & (counts[1] <= MOST_UNKNOWN * counts[0]) & (counts[2] <= MOST_HOLES * counts[0])
+    few, crossings = np.s_[..., ::HOLE_STEP], corridors.crossings()[rays, approaches][::HOLE_STEP]
+    beside, without_depth = np.array([~own[few], unknown[few]], np.float32) @ crossings
+    free &= without_depth <= MOST_UNKNOWN * beside
+    if (rows := (free & (without_depth > MOST_HOLES * beside)).any(axis=1)).any():
+        holes = unknown[few][rows] & ~_in_shadow(directions[few][rows], distances_m[rows], frame)
+        free[rows] &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside[rows]
+    return free
 
 
 def _in_shadow(directions: np.ndarray, distances_m: np.ndarray, frame: RgbdFrame) -> np.ndarray:

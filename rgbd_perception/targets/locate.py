@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import expit, logit
 
@@ -22,8 +20,8 @@ LEAST_CURVATURE = 0.3
 """Real depth cameras flatten a fruit, so it need show only this share of a ball's curvature."""
 SMALL_M, LEAST_SMALL_CURVATURE = 0.04, 0.15
 """A stereo camera smooths a smaller fruit almost into a plateau. It needs less curvature if it also stands out."""
-RING_RADII, LEAST_STANDING_OUT = 1.9, 0.15
-"""It stands out if, on a ring of so many radii, that share of the rays pass its centre."""
+RING_RADII, LEAST_STANDING_OUT = 1.9, 0.3
+"""It stands out if that share of a ring of so many radii lies half a radius or more behind its front."""
 _RING_XY = RING_RADII * np.array([f(np.linspace(0, 2 * np.pi, 24, endpoint=False)) for f in (np.cos, np.sin)])
 SLIVER = 0.45
 """A box at the image's edge that is thinner than this share of its length says nothing of the fruit's size."""
@@ -51,8 +49,7 @@ def locate(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
     evidence = np.clip(LOG_ODDS_PER_HIDDEN * (hidden - OCCLUDED_ABOVE), *LOG_ODDS_RANGE)
     occluded_probs = expit(logit(tomatoes.occluded_probs.clip(1e-4, 1 - 1e-4)) + evidence)
     known = np.where(trusted, 1.0, np.nan)
-    return replace(
-        tomatoes,
+    return tomatoes.with_columns(
         positions_m=shapes.centres_m * known[:, None],
         diameters_m=2 * shapes.radii_m * known,
         spans_m=shapes.spans_m * known,
@@ -104,12 +101,12 @@ def _is_curved(shapes: Shapes, candidates: np.ndarray, frame: RgbdFrame) -> np.n
 
 
 def _stands_out(centres_m: np.ndarray, radii_m: np.ndarray, frame: RgbdFrame) -> np.ndarray:
-    """On a slanted wall, one side of the ring is as far before the front as the other is behind it, so they are paired."""
+    """Opposite points of the ring are averaged, which takes out the slant of a wall."""
     ring_m = centres_m[..., None] + sight_frames(centres_m)[..., :2] @ _RING_XY * radii_m[:, None, None]
     depth_m = depth_along(frame, ring_m)
     past_m = np.where(depth_m > 0, (depth_m / ring_m[:, 2] - 1) * lengths(centres_m)[:, None], np.nan)
     past_radii = (past_m / radii_m[:, None]).reshape(len(centres_m), 2, -1)
-    return (past_radii.mean(axis=1) > -0.5).mean(axis=1) > 2 * LEAST_STANDING_OUT
+    return (past_radii.mean(axis=1) > -0.5).mean(axis=1) > LEAST_STANDING_OUT
 
 
 def _hidden_share(shapes: Shapes, samples: BoxSamples, inside: np.ndarray, fruit_like: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ From very near, the detector may give one fruit several boxes. In blur, it may g
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
@@ -23,6 +25,7 @@ CLOSE_UP = 0.12
 """A fruit is close up when its radius is this share of its distance: a round tomato at 0.27 m."""
 MOST_OVERHANG = 1.6
 """In radii from the fruit's centre, how far the corner of a box that is part of it may lie: √2, and an error."""
+TOUCHING_PX = 2
 PART_OF_BOX = 0.7
 """A fruit is only part of a box if its size is less than this share of the box's."""
 
@@ -30,22 +33,23 @@ Foreseen = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The centres, spans and ripeness of the fruit that the tracker expects."""
 
 
-def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foreseen: Foreseen | None) -> Tomatoes:
+def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foresee: Callable[[], Foreseen] | None) -> Tomatoes:
     """Joins the boxes that are parts of one fruit. Positions are in the optical frame."""
     if len(tomatoes) < 2 or frame.camera is None:
         return tomatoes
     parts = _same_sphere(tomatoes)
-    if (close := _close_up_spheres(tomatoes, frame, foreseen)) is not None:
+    large = (tomatoes.boxes_xyxy[:, 2:] - tomatoes.boxes_xyxy[:, :2]).max(axis=1) > CLOSE_UP * frame.camera.fx
+    if large.any() and (close := _close_up_spheres(tomatoes, large, frame, foresee() if foresee else None)):
         inside = _inside(tomatoes, frame, *close).astype(int)
         parts |= inside.T @ inside > 0
     np.fill_diagonal(parts, False)
     return _joined(tomatoes, parts, frame) if parts.any() else tomatoes
 
 
-def spans_several(fix: Fix, seen: Sightings) -> np.ndarray:
+def spans_several(fix: Fix, seen: Sightings, mapped: np.ndarray) -> np.ndarray:
     """Which detections are a single new sphere around two or more known fruit that have no box of their own."""
     new, missing = seen.located, fix.expected.located
-    new[fix.new], missing[fix.old] = False, False
+    new[fix.new[mapped[fix.matched_rows]]], missing[fix.old] = False, False
     if not new.any() or missing.sum() < 2:
         return np.zeros(len(seen), bool)
     held = cdist(fix.expected.positions_m[missing], seen.positions_m) < seen.diameters_m * PART_OF_BOX
@@ -58,29 +62,26 @@ def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:
     return cdist(tomatoes.positions_m, tomatoes.positions_m) < SAME_FRUIT * (radii_m[:, None] + radii_m)
 
 
-def _close_up_spheres(tomatoes: Tomatoes, frame: RgbdFrame, foreseen: Foreseen | None) -> Foreseen | None:
+def _close_up_spheres(
+    tomatoes: Tomatoes, large: np.ndarray, frame: RgbdFrame, foreseen: Foreseen | None
+) -> Foreseen | None:
     """Those that are tracked, those that are located, and those that only several boxes together show."""
     found = [(tomatoes.positions_m, tomatoes.spans_m, ripeness_of(tomatoes)), *([foreseen] if foreseen else [])]
-    if (wholes := _touching_close_ups(tomatoes, frame)) is not None:
+    if (wholes := _touching(tomatoes[large], frame)) is not None:
         found.append((wholes.positions_m, wholes.spans_m, ripeness_of(wholes)))
     centres_m, spans_m, ripeness = map(np.concatenate, zip(*found, strict=True))
     close = (spans_m / 2 > CLOSE_UP * lengths(centres_m)) & (centres_m[:, 2] > 0)
     return (centres_m[close], spans_m[close], ripeness[close]) if close.any() else None
 
 
-def _touching_close_ups(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes | None:
-    """Large boxes that touch, joined and located, unless two of them are fruit in their own right."""
-    assert frame.camera is not None
-    low, high = tomatoes.boxes_xyxy[:, :2], tomatoes.boxes_xyxy[:, 2:]
-    large = np.flatnonzero((high - low).max(axis=1) > CLOSE_UP * frame.camera.fx)
-    if len(large) < 2 or frame.blindness:
-        return None
-    touching = ((low[large, None] <= high[large] + 2) & (high[large, None] + 2 >= low[large])).all(axis=2)
-    located = tomatoes.located[large]
+def _touching(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes | None:
+    """Boxes that touch, joined and located, unless each is a fruit in its own right."""
+    low, high, located = tomatoes.boxes_xyxy[:, :2], tomatoes.boxes_xyxy[:, 2:], tomatoes.located
+    touching = ((low[:, None] <= high + TOUCHING_PX) & (high[:, None] + TOUCHING_PX >= low)).all(axis=2)
     touching &= ~(located[:, None] & located)
     np.fill_diagonal(touching, False)
     some = touching.any(axis=1)
-    return _joined(tomatoes[large[some]], touching[np.ix_(some, some)], frame) if some.any() else None
+    return _joined(tomatoes[some], touching[np.ix_(some, some)], frame) if some.any() and not frame.blindness else None
 
 
 def _inside(

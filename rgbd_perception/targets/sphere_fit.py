@@ -116,7 +116,7 @@ def _side_equations(
 
 
 def _normal_equations(normals: np.ndarray, errors_m: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """JᵀWJ and JᵀWe over (x, y, z, radius), for errors that grow along `normals` and shrink with the radius."""
+    """JᵀWJ and JᵀWe over (x, y, z, radius). The errors grow along `normals` and shrink with the radius."""
     jacobian = np.concatenate([normals, np.full_like(normals[:, :1], -1)], axis=1)
     weighted = jacobian * weights[:, None]
     return weighted @ jacobian.swapaxes(1, 2), weighted @ errors_m[..., None]

@@ -1,14 +1,13 @@
 """Follows fruit from frame to frame, and remembers them.
 
 Each frame: find the camera's pose and the matches (localise.py), check the robot (robot_check.py), add the sightings
-to their tracks (smoothing.py), and look at the places of the fruit that were not located (close_up.py, places.py). The camera's
+to their tracks (smoothing.py), and see to the fruit that were not located (close_up.py, places.py). The camera's
 motion is taken out before anything is smoothed, so smoothing adds no lag.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
@@ -129,7 +128,7 @@ class Tracker:
         if not self._localiser.has_tf and len(fix.old) < LEAST_MATCHED * min(len(seen), len(tracks.live)):
             self.reset()
             fix = self._localiser.update(tracks, seen, view_limits(camera), tf, 0)
-        doubtful = spans_several(fix, seen)
+        doubtful = spans_several(fix, seen, tracks.mapped)
         if tf is not None:
             doubtful[fix.new] |= overfills(tomatoes, frame)[fix.new] & tracks.mapped[fix.matched_rows]
         if doubtful.any():
@@ -220,8 +219,7 @@ class Tracker:
             self._map(steady, positions_m, tomatoes.covariances_m2, fix.pose if tf is None else tf)
 
         near = positions_m[:, 2:] < KEEP_APPROACH_M
-        return replace(
-            tomatoes,
+        return tomatoes.with_columns(
             ids=self._ids(tracks.numbers[rows]),
             maturity_probs=tracks.maturity_probs[rows],
             ripeness=tracks.ripeness[rows],
