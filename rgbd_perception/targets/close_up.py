@@ -20,6 +20,7 @@ NO_DEPTH_WITHIN_M = 0.6
 OVERFILLS_WITHIN_M = 0.2
 MOST_OVERSHOOT, LEAST_FILLED = 0.5, 0.35
 """A box is that of a remembered fruit if it reaches at most so many radii past its outline, and fills that share."""
+MOSTLY = 0.7
 TF_ERROR = 0.015
 """The standard error of the camera's travel since the fruit was last measured, as a share of it."""
 
@@ -52,14 +53,16 @@ def keep_near_fruit(
     kept, rows, centres_m = kept[near], rows[kept[near]], centres_m[near]
     offsets_m = _box_offsets_m(centres_m, tracks.spans_m[rows], seen.boxes[kept], view_limits(frame.camera))
     places = look_at_places(centres_m, tracks.diameters_m[rows], frame)
-    there = np.isfinite(offsets_m[:, 0]) & (places.through <= MOST_ON_SKIN) & (places.in_front < 0.5)
-    kept, rows, centres_m, offsets_m = kept[there], rows[there], centres_m[there], offsets_m[there]
+    cut = cut_sides(tracked.boxes_xyxy[kept], frame.size).any(axis=1)
+    # Where depth shows the whole place, and yet no fruit was located there, the map does not know better.
+    unseen = cut | (places.on_skin < MOSTLY)
+    there = np.isfinite(offsets_m[:, 0]) & unseen & (places.through <= MOST_ON_SKIN) & (places.in_front < 0.5)
+    kept, rows, centres_m, offsets_m, cut = (each[there] for each in (kept, rows, centres_m, offsets_m, cut))
 
     # A box in the right place counts as a measurement that agrees. The lack of depth has just taken one away.
-    agrees = lengths(offsets_m) < SETTLED_M
+    agrees = lengths(offsets_m) < np.minimum(SETTLED_M, tracks.diameters_m[rows] / 3)
     tracks.settled[rows] = np.where(agrees, np.minimum(tracks.settled[rows] + 2, MOST_SETTLED), 0)
     # The detector calls a fruit occluded when the image's edge cuts it, which says nothing of the plant.
-    cut = cut_sides(tracked.boxes_xyxy[kept], frame.size).any(axis=1)
     tracks.occluded_probs[rows[cut]] = occluded_before[kept[cut]]
 
     drift_m = TF_ERROR * (localiser.travel_m - tracks.reported_at_m[rows])

@@ -12,12 +12,13 @@ GATE = 0.6
 """How far a fruit may be from where its track expects it, in diameters or, without depth, in box sizes."""
 WIDEST_GATE = 0.9
 """Uncertain positions widen the gate, but never to a whole diameter, where the next fruit may hang."""
-LEAST_BOX_RATIO, LEAST_DIAMETER_RATIO = 0.45, 0.6
-"""A leaf can halve a box, and the diameter of a hidden fruit is rough."""
+LEAST_BOX_RATIO, LEAST_DIAMETER_RATIO = 0.45, 0.65
+"""A leaf can halve a box. Diameters err by a few percent, and by up to a third where two fruit share a box."""
 MOST_RIPENESS_STEP = 0.45
 """More than the step from one maturity to the next, which glare can cause, and less than two."""
 NO_DEPTH_COST = 0.1
 """A match by depth is preferred to one by the box alone."""
+NO_MATCH_COST = 1.2
 SAME_SHIFT = 0.25
 """Two boxes moved alike if their shifts differ by less than this, in box sizes."""
 
@@ -31,21 +32,21 @@ def match(expected: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[
     box_ratio = np.minimum(sizes, seen_sizes) / larger
     box_gap = cdist(expected.centres, seen.centres) / larger
     box_cost = box_gap + 0.5 * (1 - box_ratio)
+    by_box = (box_cost < GATE) & (box_ratio > LEAST_BOX_RATIO)
 
     smaller_m, diameter_ratio = _compare_diameters(expected.diameters_m, seen)
     gap = cdist(expected.positions_m, seen.positions_m) / smaller_m
     gate = np.minimum(GATE + np.sqrt(expected.variances_m2[:, None] + seen.variances_m2) / smaller_m, WIDEST_GATE)
+    # The sphere through a small part of a hidden fruit may be far too small, but it still lies inside the fruit.
+    smaller_is_hidden = np.where(seen.diameters_m == smaller_m, seen.occluded, expected.occluded[:, None])
+    by_depth = (gap < gate) & ((diameter_ratio > LEAST_DIAMETER_RATIO) | smaller_is_hidden)
+    depth_cost = gap + np.where(smaller_is_hidden, 0.5, 1.5) * (1 - diameter_ratio)
 
-    by_depth, ripeness_step = np.isfinite(gap), _ripeness_steps(expected.ripeness, seen)
-    allowed = (ripeness_step < MOST_RIPENESS_STEP) & np.where(
-        by_depth,
-        (gap < gate) & ((diameter_ratio > LEAST_DIAMETER_RATIO) | (gate == WIDEST_GATE) & (box_cost < GATE)),
-        (box_cost < GATE) & (box_ratio > LEAST_BOX_RATIO),
-    )
-    cost = np.where(by_depth, gap + 0.5 * (1 - diameter_ratio), box_cost + NO_DEPTH_COST)
-    cost += 0.5 * ripeness_step + handicaps[:, None]
-    # No match costs a little more than the worst one, so that two doubtful matches cannot outbid a sure one.
-    old, new = linear_sum_assignment(np.where(allowed, np.minimum(cost, 0.99), 1))
+    has_depth, ripeness_step = np.isfinite(gap), _ripeness_steps(expected.ripeness, seen)
+    allowed = (ripeness_step < MOST_RIPENESS_STEP) & np.where(has_depth, by_depth, by_box)
+    cost = np.where(has_depth, depth_cost, box_cost + NO_DEPTH_COST) + 0.5 * ripeness_step + handicaps[:, None]
+    # No match costs little more than the worst one, so that two doubtful matches cannot outbid a sure one.
+    old, new = linear_sum_assignment(np.where(allowed, np.minimum(cost, 0.99 * NO_MATCH_COST), NO_MATCH_COST))
     kept = allowed[old, new]
     return old[kept], new[kept]
 

@@ -55,12 +55,13 @@ def look_at_places(centres_m: np.ndarray, diameters_m: np.ndarray, frame: RgbdFr
 def find_gone(tracks: Tracks, rows: np.ndarray, pose: np.ndarray, frame: RgbdFrame) -> np.ndarray:
     """Marks and returns those of `rows` whose place depth has now passed through in GONE_FRAMES frames."""
     homes_m = moved(tracks.homes_m[rows], np.linalg.inv(pose))
-    judged = tracks.mapped[rows] & (homes_m[:, 2] > NEAREST_M) & (homes_m[:, 2] < GONE_WITHIN_M)
+    judged = (
+        (tracks.mapped[rows] | ~tracks.is_live[rows]) & (homes_m[:, 2] > NEAREST_M) & (homes_m[:, 2] < GONE_WITHIN_M)
+    )
     if not len(rows := rows[judged]):
         return rows
     places = look_at_places(homes_m[judged], tracks.diameters_m[rows], frame)
     tracks.seen_empty[rows] = np.where(places.on_skin > 0.5, 0, tracks.seen_empty[rows] + places.empty)
-    if len(gone := rows[tracks.seen_empty[rows] >= GONE_FRAMES]):
-        tracks.gone[gone] = True
-        tracks.unfile(gone)
+    gone = rows[tracks.seen_empty[rows] >= GONE_FRAMES]
+    tracks.gone[gone] = True
     return gone

@@ -26,6 +26,7 @@ class Sightings:
     variances_m2: np.ndarray
     """The trace of the position's covariance."""
     ripeness: np.ndarray
+    occluded: np.ndarray
 
     @staticmethod
     def of(tomatoes: Tomatoes, camera: Camera) -> Sightings:
@@ -36,6 +37,7 @@ class Sightings:
             tomatoes.diameters_m,
             np.einsum("nii->n", tomatoes.covariances_m2),
             ripeness_of(tomatoes),
+            tomatoes.occluded,
         )
 
     def __len__(self) -> int:

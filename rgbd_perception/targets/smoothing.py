@@ -37,6 +37,7 @@ def add_positions(
     """Of located fruit. `surprises_m` is how far each is from where it was expected: NaN for a new one."""
     agrees = surprises_m < SETTLED_M
     tracks.settled[rows] = settled = np.where(agrees, np.minimum(tracks.settled[rows] + 1, MOST_SETTLED), 1)
+    tracks.agreements[rows] += agrees
     kalman_gain = tracks.variances_m2[rows] / (tracks.variances_m2[rows] + variances_m2)
     gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN), 1)
     _blend(tracks.positions_m, rows, positions_m, gain[:, None])

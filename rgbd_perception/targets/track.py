@@ -18,6 +18,7 @@ from rgbd_perception.targets.canopy import CanopyGrid
 from rgbd_perception.targets.close_up import keep_near_fruit, overfills
 from rgbd_perception.targets.geometry import moved
 from rgbd_perception.targets.localise import Fix, Localiser
+from rgbd_perception.targets.matching import LEAST_DIAMETER_RATIO
 from rgbd_perception.targets.one_box import spans_several
 from rgbd_perception.targets.places import find_gone
 from rgbd_perception.targets.probe import view_limits
@@ -82,7 +83,7 @@ class Tracker:
         return bool(len(rows))
 
     def fruit_map(self) -> FruitMap:
-        """Every fruit that has held still, oldest first. Without a fixed frame, it is in that of the first results."""
+        """Every mapped fruit, oldest first. Without a fixed frame, it is in that of the first results."""
         tracks, rows = self._tracks, self._tracks.mapped_rows
         failed, seen = tracks.failures[rows] >= self._settings.max_attempts, tracks.seen_frames[rows] == self._frames
         return FruitMap(
@@ -128,10 +129,7 @@ class Tracker:
         if not self._localiser.has_tf and len(fix.old) < LEAST_MATCHED * min(len(seen), len(tracks.live)):
             self.reset()
             fix = self._localiser.update(tracks, seen, view_limits(camera), tf, 0)
-        doubtful = spans_several(fix, seen, tracks.mapped)
-        if tf is not None:
-            doubtful[fix.new] |= overfills(tomatoes, frame)[fix.new] & tracks.mapped[fix.matched_rows]
-        if doubtful.any():
+        if (doubtful := self._worse_than_known(tomatoes, seen, fix, frame)).any():
             tomatoes = tomatoes.without_positions(doubtful)
             seen = Sightings.of(tomatoes, camera)
 
@@ -172,7 +170,15 @@ class Tracker:
 
     def _end(self, rows: np.ndarray) -> None:
         self._check.forget(rows)
-        self._tracks.end(rows)
+        self._tracks.end(rows, keep_glimpses=bool(self._localiser and self._localiser.has_tf) and not self.fault)
+
+    def _worse_than_known(self, tomatoes: Tomatoes, seen: Sightings, fix: Fix, frame: RgbdFrame) -> np.ndarray:
+        """The detections whose positions the mapped fruit show to be wrong, or can better."""
+        doubtful = spans_several(fix, seen, self._tracks.mapped)
+        shrunk = seen.diameters_m[fix.new] < LEAST_DIAMETER_RATIO * fix.expected.diameters_m[fix.old]
+        too_near = overfills(tomatoes, frame)[fix.new] & (fixed_pose_of(frame, self._settings) is not None)
+        doubtful[fix.new] |= (shrunk | too_near) & self._tracks.mapped[fix.matched_rows]
+        return doubtful
 
     def _rows_for(self, fix: Fix, count: int) -> np.ndarray:
         """The row of each detection: its match, or a new one."""
@@ -216,7 +222,8 @@ class Tracker:
         positions_m = np.where(located[:, None], moved(tracks.positions_m[rows], to_optical), np.nan)
         steady = located & (tracks.settled[rows] >= STEADY_FRAMES)
         if not self.fault:
-            self._map(steady, positions_m, tomatoes.covariances_m2, fix.pose if tf is None else tf)
+            confirmed = (surprises_m < SETTLED_M) & (tracks.agreements[rows] >= STEADY_FRAMES - 1)
+            self._map(confirmed, positions_m, tomatoes.covariances_m2, fix.pose if tf is None else tf)
 
         near = positions_m[:, 2:] < KEEP_APPROACH_M
         return tomatoes.with_columns(
@@ -231,15 +238,15 @@ class Tracker:
             failures=tracks.failures[rows],
         )
 
-    def _map(self, steady: np.ndarray, positions_m: np.ndarray, covariances_m2: np.ndarray, pose: np.ndarray) -> None:
+    def _map(
+        self, confirmed: np.ndarray, positions_m: np.ndarray, covariances_m2: np.ndarray, pose: np.ndarray
+    ) -> None:
         assert self._localiser
-        tracks, chosen = self._tracks, steady & (positions_m[:, 2] < MAP_RANGE_M)
+        tracks, chosen = self._tracks, confirmed & (positions_m[:, 2] < MAP_RANGE_M)
         rows = self._rows[chosen]
         tracks.reported_m[rows], tracks.reported_at_m[rows] = moved(positions_m[chosen], pose), self._localiser.travel_m
         tracks.reported_covariances_m2[rows] = pose[:3, :3] @ covariances_m2[chosen] @ pose[:3, :3].T
-        tracks.blind_at_m[rows] = self._localiser.blind_m
-        if len(fresh := rows[~tracks.mapped[rows]]):
-            tracks.put_on_map(fresh)
+        tracks.blind_at_m[rows], tracks.mapped[rows] = self._localiser.blind_m, True
 
     def _pose_is_sure(self, fix: Fix, seen: Sightings, tf: np.ndarray | None) -> bool:
         assert self._localiser

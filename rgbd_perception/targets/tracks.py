@@ -1,7 +1,8 @@
 """The table of all known fruit: those being followed, and those remembered on the map.
 
-A row is *live* while its fruit has been seen lately, and *mapped* once it has held still. Live and mapped rows near
-the camera are matched with each frame's detections in the same way, so a fruit that comes back into view gets its id.
+A row is *live* while its fruit has been seen lately, and *mapped* once it has been found in one place three times.
+When it ends, a mapped row is *filed* by its place; with TF, so is that of a fruit that was only glimpsed. Live rows and
+filed ones near the camera are matched with the detections in the same way, so a fruit that comes back gets its id.
 Positions are in the tracker's own frame, in which the plants stand still even when odometry drifts.
 """
 
@@ -18,7 +19,7 @@ from rgbd_perception.targets.sightings import Sightings
 CAPACITY = 200_000
 """Rows take memory only once they are used, about 400 bytes each. When all are, the oldest tenth is forgotten."""
 CELL_M, LOOK_AHEAD_M = 2.0, 1.5
-"""Mapped rows are filed in cubes. A frame looks only at the 27 around a point ahead of the camera, so its time does
+"""Rows are filed in cubes. A frame looks only at the 27 around a point ahead of the camera, so its time does
 not grow with the map."""
 MAP_RANGE_M = 3.0
 """Only fruit this near are mapped: those cubes hold them, and depth is good enough to find them again."""
@@ -45,6 +46,8 @@ class Tracks:
         self.sightings, self.failures = column(dtype=int), column(dtype=int)
         self.settled = column(dtype=int)
         """Frames in which the measured position agreed with the track's, less those without one."""
+        self.agreements = column(dtype=int)
+        """All such frames, on however many visits."""
         self.seen_empty = column(dtype=int)
         """Frames in which depth has passed through its place."""
 
@@ -86,7 +89,15 @@ class Tracks:
         rows = np.array([*reused, *range(self._used, self._used + len(numbers) - len(reused))], int)
         self._used += len(numbers) - len(reused)
         self.numbers[rows] = numbers
-        for zeroed in (self.gone, self.sightings, self.failures, self.settled, self.seen_empty, self.home_weights):
+        for zeroed in (
+            self.gone,
+            self.agreements,
+            self.sightings,
+            self.failures,
+            self.settled,
+            self.seen_empty,
+            self.home_weights,
+        ):
             zeroed[rows] = 0
         for unknown in (self.positions_m, self.variances_m2, self.diameters_m, self.approaches, self.reported_m):
             unknown[rows] = np.nan
@@ -96,34 +107,35 @@ class Tracks:
         self.live = np.concatenate([self.live, rows[~self.is_live[rows]]])
         self.is_live[rows] = True
 
-    def end(self, rows: np.ndarray) -> None:
-        """These live rows are followed no longer. A mapped fruit is expected at its home; the rest are forgotten."""
+    def end(self, rows: np.ndarray, keep_glimpses: bool = False) -> None:
+        """These rows are followed no longer. Those that are kept are expected at their homes; the rest are freed."""
         self.is_live[rows] = False
         self.live = self.live[self.is_live[self.live]]
-        kept, dropped = rows[self.mapped[rows]], rows[~self.mapped[rows]]
+        glimpsed = ~self.mapped[rows] & ~self.gone[rows] & np.isfinite(self.diameters_m[rows]) & keep_glimpses
+        kept = rows[self.mapped[rows] | glimpsed]
         self.positions_m[kept] = self.box_points_m[kept] = self.homes_m[kept]
         self.box_sizes_m[kept], self.settled[kept], self.approaches[kept] = self.diameters_m[kept], 0, np.nan
-        self._release(dropped)
+        self._unfile(rows)
+        self._file(kept[~self.gone[kept]])
+        self._release(rows[~(self.mapped[rows] | glimpsed)])
 
-    def put_on_map(self, rows: np.ndarray) -> None:
-        self.unfile(rows)
-        self.mapped[rows] = True
+    def _file(self, rows: np.ndarray) -> None:
         for row, cell in zip(rows.tolist(), np.floor(self.homes_m[rows] / CELL_M).astype(int).tolist(), strict=True):
             self._cell_of[row] = tuple(cell)
             self._cells[tuple(cell)].add(row)
 
-    def unfile(self, rows: np.ndarray) -> None:
-        """These stay on the map, but will not be recognised again."""
+    def _unfile(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
             if row in self._cell_of:
                 self._cells[self._cell_of.pop(row)].discard(row)
-        self._around = None
+            self._around = None
 
     def unfile_all(self) -> None:
+        """The mapped fruit stay on the map, but will not be recognised again."""
         self._cells, self._cell_of, self._around = defaultdict(set), {}, None
 
     def near(self, pose: np.ndarray) -> np.ndarray:
-        """The live rows, and the mapped ones that a camera at `pose` might see."""
+        """The live rows, and the filed ones that a camera at `pose` might see."""
         middle = tuple(np.floor((pose[:3, 3] + LOOK_AHEAD_M * pose[:3, 2]) / CELL_M).astype(int).tolist())
         if self._around is None or self._around[0] != middle:
             cells = itertools.product(*((index - 1, index, index + 1) for index in middle))
@@ -142,16 +154,14 @@ class Tracks:
         in_view = ((shown > -JUST_OUTSIDE) | self.is_live[rows]) & (points_m[:, 2] > NEAREST_M)
         rows = rows[in_view]
         positions_m = moved(self.positions_m[rows], to_optical)
-        return rows, Sightings(
-            boxes[in_view], positions_m, self.diameters_m[rows], self.variances_m2[rows], self.ripeness[rows]
-        )
+        looks = self.diameters_m[rows], self.variances_m2[rows], self.ripeness[rows], self.occluded_probs[rows] > 0.5
+        return rows, Sightings(boxes[in_view], positions_m, *looks)
 
     def _release(self, rows: np.ndarray) -> None:
+        self._unfile(rows)
         self.numbers[rows], self.mapped[rows] = 0, False
         self._free += rows.tolist()
 
     def _forget_oldest(self, count: int) -> None:
-        rows = np.setdiff1d(self.mapped_rows, self.live)
-        oldest = rows[self.seen_frames[rows].argsort(kind="stable")[:count]]
-        self.unfile(oldest)
-        self._release(oldest)
+        rows = np.flatnonzero((self.numbers > 0) & ~self.is_live)
+        self._release(rows[self.seen_frames[rows].argsort(kind="stable")[:count]])

@@ -52,6 +52,15 @@ def test_gone_means_that_depth_passed_through(fixed_frame):
     assert name not in robot.look([LONE, *AROUND], frames=3).tomatoes.ids
 
 
+def test_a_fruit_that_is_only_ever_glimpsed_keeps_its_id_and_is_mapped_at_the_third_time():
+    robot = Robot(2, fixed_frame="odom")
+    for visit in range(3):
+        assert len(robot.states) == 0, visit
+        robot.look([LONE])
+        robot.look([LONE], at(turn=(0, 2, 0)), frames=5)
+    assert robot.states == {robot.id_of(0): "unseen"}
+
+
 def test_unknown_depth_is_not_an_empty_place():
     robot = Robot(fixed_frame="odom")
     robot.look([LONE, *AROUND], frames=4)
