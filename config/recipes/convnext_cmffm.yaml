@@ -31,9 +31,9 @@ data:
     classes: {other: [straw]}
   - path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
-    share: 25
+    share: 28
     ripened: 0.15
-    zoom: [0.55, 1.5]
+    zoom: [0.65, 1.5]
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
@@ -48,7 +48,7 @@ data:
   - &field
     path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 22
+    share: 20
     ripened: 0.1
     zoom: [0.8, 1.2]
   # As from a higher camera, or a longer way ahead.

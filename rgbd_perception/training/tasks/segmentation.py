@@ -20,6 +20,11 @@ RESHOT_SHARE = 0.4
 """Of the crops, how many may be dark, blurred or noisy. The rest only change exposure, and keep their fine detail."""
 INVENTED_DEPTH_SHARE = 0.5
 """Invented depth tells nothing about the labels, so only this share of the crops that have it keep it."""
+STRAW_MARGIN = 0.55
+"""Added to straw's logit in training alone. Straw is the commonest label, and would take every pixel in doubt.
+
+This is the logit adjustment of Menon et al., 2021; its size was chosen on the wheat validation tiles.
+"""
 
 
 class Segmentation(Task):
@@ -44,6 +49,7 @@ class Segmentation(Task):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         classes = self.network.config.classes
         logits = self.predict(*self.inputs(batch)).float().contiguous()
+        logits = logits + logits.new_tensor([STRAW_MARGIN * (name == "straw") for name in classes])[:, None, None]
         step = len(batch[0]["labels"]) // logits.shape[2]
         labels = [item["labels"][step // 2 :: step, step // 2 :: step].long() for item in batch]
         allowed = torch.stack([item["allowed"].T[:, each] for item, each in zip(batch, labels, strict=True)])
