@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 NAMESPACE = "demo"
 START_WITHIN_S = 180
 VIDEO_S = 3
-PICK_REACH_M = 0.6
-"""From the wrist camera."""
 MATCHING_S = 1.0
 """A subscriber hears of a publisher a little later than the publisher hears of it."""
 
@@ -88,11 +86,11 @@ def _pick(most_grips: int, out: Path) -> None:
     from rgbd_perception.ros.launching.graph import describe_graph
     from rgbd_perception.ros.launching.supervisor import Supervisor
     from rgbd_perception.ros.simulated_arm import FIXED_FRAME, ArmTopics
-    from rgbd_perception.simulator.picking.arm import Arm
+    from rgbd_perception.simulator.picking.arm import REACH_M, Arm
     from rgbd_perception.simulator.picking.world import FRAME_RATE, Grip, World
 
     arguments = {"source": "topics", "namespace": NAMESPACE, "use_sim_time": "true", "crops": "tomato"}
-    graph = describe_graph(arguments | {"fixed_frame": FIXED_FRAME, "reach": str(PICK_REACH_M)})
+    graph = describe_graph(arguments | {"fixed_frame": FIXED_FRAME, "reach": str(REACH_M)})
     grips: list[Grip] = []
     overlays: list[np.ndarray] = []
     with Supervisor(graph) as nodes, closing(ArmTopics(NAMESPACE)) as topics:

@@ -26,6 +26,8 @@ class _Stream:
     name: str
     pixels: np.ndarray | None = None
     stamp_ns: int = 0
+    had_tf: bool = True
+    """If not, a pose at its stamp is later interpolated across a gap in TF, and proves no motion."""
     first_poses: dict[str, np.ndarray] = field(default_factory=dict)
     """Where the camera was when this image first came, in each frame of reference."""
 
@@ -61,7 +63,7 @@ class Repeats:
             # A blank image, such as the depth of a simulated wall, is the same from everywhere.
             elif self._has_moved(stream, frame.frame_id, frame.stamp_ns) and np.ptp(pixels, axis=(0, 1)).any():
                 frozen.append(stream.name)
-            stream.pixels, stream.stamp_ns = pixels, frame.stamp_ns
+            stream.pixels, stream.stamp_ns, stream.had_tf = pixels, frame.stamp_ns, not frame.fault
 
         if self._new_stamps_needed:
             raise PerceptionError(
@@ -78,7 +80,7 @@ class Repeats:
         """The pose at the last stamp counts too, as that at the newest may not have been published yet."""
         moved = False
         for reference in self._references(frame_id, stamp_ns):
-            for stamp in (stream.stamp_ns, stamp_ns):
+            for stamp in (stream.stamp_ns, stamp_ns) if stream.had_tf else (stamp_ns,):
                 if (pose := known_pose(self._tf, reference, frame_id, stamp)) is not None:
                     first = stream.first_poses.setdefault(reference, pose)
                     moved |= bool(np.linalg.norm((pose - first) @ VIEW, axis=0).max() > MOVED_M)
