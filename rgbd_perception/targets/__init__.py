@@ -1,1 +1,1 @@
-"""From boxes and masks to things that an arm can move to."""
+"""From boxes and masks to things that an arm can move to. For tomatoes, begin at find.py."""

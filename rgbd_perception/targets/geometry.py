@@ -38,3 +38,9 @@ def spread_m(points_m: np.ndarray) -> float:
     """The root mean square of the points' distances from their middle."""
     arms_m = (points_m - points_m.sum(axis=0) / len(points_m)).ravel()
     return float(np.sqrt(arms_m @ arms_m / len(points_m)))
+
+
+def sunflower(radii: np.ndarray) -> np.ndarray:
+    """Points (xy, N) at these radii, a golden angle apart. They have no rows for a wire to slip between."""
+    turns = np.pi * (3 - np.sqrt(5)) * np.arange(len(radii))
+    return radii * np.stack([np.cos(turns), np.sin(turns)])

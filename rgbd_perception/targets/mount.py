@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation, RotationSpline
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.results import Tomatoes
 from rgbd_perception.targets.geometry import lengths, moved
-from rgbd_perception.targets.motion import rigid
+from rgbd_perception.targets.track.motion import rigid
 
 AXES = ("x axis (right)", "y axis (down)", "z axis (forward)")
 PARTS = (

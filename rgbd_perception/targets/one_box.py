@@ -1,6 +1,6 @@
 """One box a fruit, as far as depth and tracks can settle it.
 
-From very near, the detector may give one fruit several boxes. In blur, it may give several fruit one.
+From very near, the detector may give one fruit several boxes. track/doubts.py sees to one box around several fruit.
 """
 
 from __future__ import annotations
@@ -14,10 +14,9 @@ from scipy.spatial.distance import cdist
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
 from rgbd_perception.targets.geometry import lengths, unit
-from rgbd_perception.targets.localise import Fix
 from rgbd_perception.targets.locate import locate
-from rgbd_perception.targets.matching import MOST_RIPENESS_STEP
-from rgbd_perception.targets.sightings import Sightings, ripeness_of
+from rgbd_perception.targets.track.matching import MOST_RIPENESS_STEP
+from rgbd_perception.targets.track.sightings import ripeness_of
 
 SAME_FRUIT = 0.55
 """Two spheres are one fruit if their centres are nearer than this share of the sum of their radii."""
@@ -26,8 +25,6 @@ CLOSE_UP = 0.12
 MOST_OVERHANG = 1.6
 """In radii from the fruit's centre, how far the corner of a box that is part of it may lie: √2, and an error."""
 TOUCHING_PX = 2
-PART_OF_BOX = 0.7
-"""A fruit is only part of a box if its size is less than this share of the box's."""
 
 Foreseen = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The centres, spans and ripeness of the fruit that the tracker expects."""
@@ -44,17 +41,6 @@ def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foresee: Callable[[], 
         parts |= inside.T @ inside > 0
     np.fill_diagonal(parts, False)
     return _joined(tomatoes, parts, frame) if parts.any() else tomatoes
-
-
-def spans_several(fix: Fix, seen: Sightings, mapped: np.ndarray) -> np.ndarray:
-    """Which detections are a single new sphere around two or more known fruit that have no box of their own."""
-    new, missing = seen.located, fix.expected.located
-    new[fix.new[mapped[fix.matched_rows]]], missing[fix.old] = False, False
-    if not new.any() or missing.sum() < 2:
-        return np.zeros(len(seen), bool)
-    held = cdist(fix.expected.positions_m[missing], seen.positions_m) < seen.diameters_m * PART_OF_BOX
-    smaller = fix.expected.diameters_m[missing, None] < PART_OF_BOX * seen.sizes * seen.positions_m[:, 2]
-    return new & ((held & smaller).sum(axis=0) >= 2)
 
 
 def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgbd_perception.results import MATURITIES, Tomatoes
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.targets.sightings import ripeness_of
+from rgbd_perception.targets.track.sightings import ripeness_of
 
 SURELY_RIPE = 0.85
 """Picking cannot be undone, so over a fruit's track "likeliest class" is not enough."""

@@ -5,8 +5,8 @@ from targets.scenes import at
 
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.targets.geometry import moved
-from rgbd_perception.targets.motion import turn_of
 from rgbd_perception.targets.mount import PARTS, View, estimate_mount
+from rgbd_perception.targets.track.motion import turn_of
 
 MOUNT_ERROR = at(0.02, -0.015, 0.03, turn=(0.03, -0.05, 0.04))
 

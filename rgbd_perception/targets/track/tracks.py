@@ -14,7 +14,7 @@ from collections import defaultdict
 import numpy as np
 
 from rgbd_perception.targets.geometry import moved
-from rgbd_perception.targets.sightings import Sightings
+from rgbd_perception.targets.track.sightings import Sightings
 
 CAPACITY = 200_000
 """Rows take memory only once they are used, about 400 bytes each. When all are, the oldest tenth is forgotten."""
@@ -27,6 +27,8 @@ NEAREST_M = 0.03
 """A fruit's centre is never nearer to the camera's plane than this."""
 JUST_OUTSIDE = 0.4
 """In box sizes. Perspective stretches a fruit at the edge of the view, so one this far outside may still show."""
+RIPENING_NS = 12 * 3600 * 10**9
+"""A tomato turns from green to red in about a week, and visibly overnight."""
 
 Cell = tuple[int, ...]
 
@@ -67,7 +69,7 @@ class Tracks:
         self.blind_at_m = column()
         """How far it had travelled with no mapped fruit in view, at the last sighting."""
 
-        self.live = np.zeros(0, int)
+        self.now_ns, self.live = 0, np.zeros(0, int)
         self._used, self._free = 0, list[int]()
         self._cells: defaultdict[Cell, set[int]] = defaultdict(set)
         self._cell_of: dict[int, Cell] = {}
@@ -154,8 +156,12 @@ class Tracks:
         in_view = ((shown > -JUST_OUTSIDE) | self.is_live[rows]) & (points_m[:, 2] > NEAREST_M)
         rows = rows[in_view]
         positions_m = moved(self.positions_m[rows], to_optical)
-        looks = self.diameters_m[rows], self.variances_m2[rows], self.ripeness[rows], self.occluded_probs[rows] > 0.5
-        return rows, Sightings(boxes[in_view], positions_m, *looks)
+        looks = self.recent_ripeness(rows), self.occluded_probs[rows] > 0.5
+        return rows, Sightings(boxes[in_view], positions_m, self.diameters_m[rows], self.variances_m2[rows], *looks)
+
+    def recent_ripeness(self, rows: np.ndarray) -> np.ndarray:
+        """NaN for a fruit that may have ripened since it was seen."""
+        return np.where(self.now_ns - self.seen_ns[rows] < RIPENING_NS, self.ripeness[rows], np.nan)
 
     def _release(self, rows: np.ndarray) -> None:
         self._unfile(rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgbd_perception.results import Tomatoes
 from rgbd_perception.targets.geometry import lengths
-from rgbd_perception.targets.tracks import Tracks
+from rgbd_perception.targets.track.tracks import Tracks
 
 STEADY_FRAMES = 3
 MOST_SETTLED = 2 * STEADY_FRAMES

@@ -14,11 +14,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rgbd_perception.targets.geometry import lengths, moved, spread_m
-from rgbd_perception.targets.matching import SAME_SHIFT, common_shift, match, unlikeness
-from rgbd_perception.targets.motion import find_constellation, fit_small_motion, rigid, turn_of
-from rgbd_perception.targets.sightings import Sightings
-from rgbd_perception.targets.smoothing import SETTLED_M
-from rgbd_perception.targets.tracks import Tracks
+from rgbd_perception.targets.track.matching import SAME_SHIFT, common_shift, match, unlikeness
+from rgbd_perception.targets.track.motion import find_constellation, fit_small_motion, rigid, turn_of
+from rgbd_perception.targets.track.sightings import Sightings
+from rgbd_perception.targets.track.smoothing import SETTLED_M
+from rgbd_perception.targets.track.tracks import Tracks
 
 LEAST_WITNESSES = 3
 """This many fruit must agree on a motion for it to be the camera's."""
@@ -179,7 +179,7 @@ class Localiser:
         if len(located) and len(rows):
             points_m, places_m = moved(seen.positions_m[located], fix.pose), tracks.positions_m[rows]
             gaps_m = cdist(places_m, points_m)
-            unlike = unlikeness(tracks.diameters_m[rows], tracks.ripeness[rows], seen)[:, located]
+            unlike = unlikeness(tracks.diameters_m[rows], tracks.recent_ripeness(rows), seen)[:, located]
             slacks_m = tracks.mapped[rows] * ODOMETRY_DRIFT * (self.blind_m - tracks.blind_at_m[rows]) + self.slack_m
             drifted = np.flatnonzero((unlike[:, 0] < MOST_UNLIKE) & (gaps_m[:, 0] < slacks_m) & tracks.mapped[rows])
             for row in drifted[gaps_m[drifted, 0].argsort()][:LEAST_WITNESSES]:

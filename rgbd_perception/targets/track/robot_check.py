@@ -14,7 +14,7 @@ from enum import Enum
 import numpy as np
 
 from rgbd_perception.targets.geometry import lengths, moved, spread_m
-from rgbd_perception.targets.localise import LEAST_WITNESSES, ODOMETRY_DRIFT, ONE_TRUSS_M
+from rgbd_perception.targets.track.localise import LEAST_WITNESSES, ODOMETRY_DRIFT, ONE_TRUSS_M
 
 TOLERANCE_M = 0.01
 """How far a fruit may stray, besides its own uncertainty, odometry's drift and LENS_ERROR."""

@@ -7,28 +7,21 @@ import numpy as np
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
 from rgbd_perception.targets.geometry import lengths, moved, sight_frames
-from rgbd_perception.targets.localise import Localiser
-from rgbd_perception.targets.places import MOST_ON_SKIN, look_at_places
+from rgbd_perception.targets.locate.samples import cut_sides
 from rgbd_perception.targets.probe import view_limits
-from rgbd_perception.targets.samples import cut_sides
-from rgbd_perception.targets.sightings import Sightings
-from rgbd_perception.targets.smoothing import MOST_SETTLED, SETTLED_M, STEADY_FRAMES
-from rgbd_perception.targets.tracks import NEAREST_M, Tracks
+from rgbd_perception.targets.track.localise import Localiser
+from rgbd_perception.targets.track.places import MOST_ON_SKIN, look_at_places
+from rgbd_perception.targets.track.sightings import Sightings
+from rgbd_perception.targets.track.smoothing import MOST_SETTLED, SETTLED_M, STEADY_FRAMES
+from rgbd_perception.targets.track.tracks import NEAREST_M, Tracks
 
 NO_DEPTH_WITHIN_M = 0.6
 """Depth cameras are blind within 0.07 to 0.5 m of the skin. Only nearer than this is a fruit kept without depth."""
-OVERFILLS_WITHIN_M = 0.2
 MOST_OVERSHOOT, LEAST_FILLED = 0.5, 0.35
 """A box is that of a remembered fruit if it reaches at most so many radii past its outline, and fills that share."""
 MOSTLY = 0.7
 TF_ERROR = 0.015
 """The standard error of the camera's travel since the fruit was last measured, as a share of it."""
-
-
-def overfills(tomatoes: Tomatoes, frame: RgbdFrame) -> np.ndarray:
-    """Located fruit that are too near to fit in the image. The map knows them better than the part that shows."""
-    near = tomatoes.positions_m[:, 2] < OVERFILLS_WITHIN_M
-    return near & cut_sides(tomatoes.boxes_xyxy, frame.size).any(axis=1) if near.any() else near
 
 
 def keep_near_fruit(

@@ -8,10 +8,10 @@ from scipy.special import expit, logit
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import OCCLUDED_ABOVE, Tomatoes
 from rgbd_perception.targets.geometry import dots, lengths, sight_frames, unit
+from rgbd_perception.targets.locate.samples import BoxSamples, sample_boxes
+from rgbd_perception.targets.locate.shape import LEAST_SKIN_WEIGHT, RIM, Shapes, find_shapes
+from rgbd_perception.targets.locate.sphere_fit import DIAMETER_RANGE_M, SKIN_M, Spheres, fit_spheres
 from rgbd_perception.targets.probe import depth_along
-from rgbd_perception.targets.samples import BoxSamples, sample_boxes
-from rgbd_perception.targets.shape import LEAST_SKIN_WEIGHT, RIM, Shapes, find_shapes
-from rgbd_perception.targets.sphere_fit import DIAMETER_RANGE_M, SKIN_M, Spheres, fit_spheres
 
 LEAST_SKIN_SAMPLES = 9
 THROUGH_RADII, MOST_THROUGH = 1.2, 0.3

@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets import corridors
-from rgbd_perception.targets.corridors import APPROACHES, RAY_RADII, RAY_XY
 from rgbd_perception.targets.geometry import lengths, sight_frames, unit
+from rgbd_perception.targets.grasp import corridors
+from rgbd_perception.targets.grasp.corridors import APPROACHES, RAY_RADII, RAY_XY
 from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along
 
 NOISE_M, CALYX_RADII = 0.005, 0.3

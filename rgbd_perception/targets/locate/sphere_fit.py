@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgbd_perception.targets.geometry import dots, lengths, unit
-from rgbd_perception.targets.samples import GRID_UV, BoxSamples
+from rgbd_perception.targets.locate.samples import GRID_UV, BoxSamples
 
 DIAMETER_RANGE_M = (0.015, 0.16)
 """From a currant tomato to the largest beef tomato."""

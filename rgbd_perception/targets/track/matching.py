@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from rgbd_perception.targets.sightings import Sightings
+from rgbd_perception.targets.track.sightings import Sightings
 
 GATE = 0.6
 """How far a fruit may be from where its track expects it, in diameters or, without depth, in box sizes."""
@@ -39,7 +39,7 @@ def match(expected: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[
     gate = np.minimum(GATE + np.sqrt(expected.variances_m2[:, None] + seen.variances_m2) / smaller_m, WIDEST_GATE)
     # The sphere through a small part of a hidden fruit may be far too small, but it still lies inside the fruit.
     smaller_is_hidden = np.where(seen.diameters_m == smaller_m, seen.occluded, expected.occluded[:, None])
-    by_depth = (gap < gate) & ((diameter_ratio > LEAST_DIAMETER_RATIO) | smaller_is_hidden)
+    by_depth = (gap < gate) & ((diameter_ratio > LEAST_DIAMETER_RATIO) | smaller_is_hidden | (gate == WIDEST_GATE))
     depth_cost = gap + np.where(smaller_is_hidden, 0.5, 1.5) * (1 - diameter_ratio)
 
     has_depth, ripeness_step = np.isfinite(gap), _ripeness_steps(expected.ripeness, seen)
@@ -73,4 +73,5 @@ def _compare_diameters(diameters_m: np.ndarray, seen: Sightings) -> tuple[np.nda
 
 
 def _ripeness_steps(ripeness: np.ndarray, seen: Sightings) -> np.ndarray:
-    return np.abs(seen.ripeness - ripeness[:, None])
+    """0 where a track's ripeness is too old to go by."""
+    return np.fmax(np.abs(seen.ripeness - ripeness[:, None]), 0)

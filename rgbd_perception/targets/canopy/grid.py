@@ -11,8 +11,8 @@ import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import BACKGROUND, CANOPY_STATES, SPIKE, Canopy
-from rgbd_perception.targets.canopy_cells import Heights, Square, depth_window
-from rgbd_perception.targets.canopy_points import RecentPoints
+from rgbd_perception.targets.canopy.cells import Heights, Square, depth_window
+from rgbd_perception.targets.canopy.points import RecentPoints
 
 UNKNOWN, STANDING, LODGED, CUT = map(CANOPY_STATES.index, ("unknown", "standing", "lodged", "cut"))
 

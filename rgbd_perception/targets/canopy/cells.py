@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.targets.canopy_points import RANGE_M
+from rgbd_perception.targets.canopy.points import RANGE_M
 
 HEIGHT_BITS = 14
 """Millimetres within 8 m of the camera's height."""

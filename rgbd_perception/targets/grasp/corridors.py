@@ -14,6 +14,8 @@ import functools
 
 import numpy as np
 
+from rgbd_perception.targets.geometry import sunflower
+
 LENGTH_M = 0.15
 """The gripper's straight way in, up to the fruit's centre."""
 LONGEST_SHARE = 0.45
@@ -29,7 +31,6 @@ LEVELS = 24
 """Depths are compared as INT8, in this many steps a radius: four times as fast as float32."""
 MISSED, PASSED = -128, 127
 """In front of everything, and behind everything."""
-GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def _approaches() -> np.ndarray:
@@ -41,9 +42,8 @@ def _approaches() -> np.ndarray:
 APPROACHES = _approaches()
 """Unit vectors into the fruit. The first is the line of sight."""
 RAY_RADII = WIDEST * ((np.arange(RAYS, dtype=np.float32) + 0.5) / RAYS) ** 0.7
-"""A sunflower spiral, which has no rows for a wire to slip between. It is densest near the fruit."""
-_TURNS = GOLDEN_ANGLE * np.arange(RAYS)
-RAY_XY = (RAY_RADII * np.stack([np.cos(_TURNS), np.sin(_TURNS)])).astype(np.float32)
+"""The rays are densest near the fruit."""
+RAY_XY = sunflower(RAY_RADII).astype(np.float32)
 """Where each ray crosses the plane of the fruit's centre."""
 
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgbd_perception.targets.geometry import dots, lengths, unit
-from rgbd_perception.targets.samples import BoxSamples
-from rgbd_perception.targets.sphere_fit import SKIN_M, Spheres
+from rgbd_perception.targets.locate.samples import BoxSamples
+from rgbd_perception.targets.locate.sphere_fit import SKIN_M, Spheres
 
 RIM = 0.85
 """Past this squared share of the outline, a sample is on the rim, where depth mixes fruit and background."""

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
-from rgbd_perception.targets.corridors import GOLDEN_ANGLE
-from rgbd_perception.targets.geometry import lengths, moved, sight_frames
+from rgbd_perception.targets.geometry import lengths, moved, sight_frames, sunflower
 from rgbd_perception.targets.probe import depth_along
-from rgbd_perception.targets.tracks import NEAREST_M, Tracks
+from rgbd_perception.targets.track.tracks import NEAREST_M, Tracks
 
 RAYS, CORE = 20, 0.7
 """So many rays look at a place, within this share of the fruit's radius."""
-_CORE_XY = (
-    CORE * np.sqrt((np.arange(RAYS) + 0.5) / RAYS) * [f(GOLDEN_ANGLE * np.arange(RAYS)) for f in (np.cos, np.sin)]
-)
+_CORE_XY = sunflower(CORE * np.sqrt((np.arange(RAYS) + 0.5) / RAYS))
 PAST_CENTRE_M = 0.004
 """A ray that ends this far past the centre's depth has passed through the place, noise and all."""
 LEAST_THROUGH, MOST_ON_SKIN = 0.5, 0.15

@@ -61,6 +61,13 @@ def test_a_fruit_that_is_only_ever_glimpsed_keeps_its_id_and_is_mapped_at_the_th
     assert robot.states == {robot.id_of(0): "unseen"}
 
 
+def test_a_fruit_that_has_ripened_in_a_week_keeps_its_id():
+    robot = Robot(fixed_frame="odom")
+    robot.look([replace(LONE, ripeness=GREEN)], frames=3)
+    robot.frames += 7 * 24 * 3600 * 30
+    assert robot.look([LONE], frames=12).pick_targets.ids.tolist() == [robot.id_of(0)]
+
+
 def test_unknown_depth_is_not_an_empty_place():
     robot = Robot(fixed_frame="odom")
     robot.look([LONE, *AROUND], frames=4)
