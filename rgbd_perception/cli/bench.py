@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,6 +16,7 @@ from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 from rgbd_perception.yaml_files import validated
 
 SWEEP = 20
+"""The camera pans over this many views, and back."""
 
 
 def _write_frames(folder: Path, crop: str, size: tuple[int, int], tiles: int) -> None:
@@ -50,9 +52,19 @@ def _show(runs: list[dict[str, Any]]) -> tuple[float, float]:
     return median, files_ms
 
 
+def _compare(runs: dict[str, list[dict[str, Any]]]) -> None:
+    """Prints each contender, and then the first one's speed against the others."""
+    (first, ours), *others = ((name, _show(rounds)) for name, rounds in runs.items())
+    for name, theirs in others:
+        arrays, files = (slow / fast for slow, fast in zip(theirs, ours, strict=True))
+        print(f"{first} has {arrays:.2f} times the speed of {name} from arrays, and {files:.2f} times from files")
+
+
 def bench(
     engine: Annotated[list[str] | None, option("engine")] = None,
-    peers: Annotated[bool, typer.Option("--peers", help="Also time YOLO26n and YOLO26n-seg.")] = False,
+    peers: Annotated[
+        bool, typer.Option("--peers", help="Also time YOLO26n with YOLO26n-seg, and YOLO26n alone.")
+    ] = False,
     bf16: Annotated[bool, typer.Option(help="Without it, the peers run as on a CPU that lacks bf16.")] = True,
     crops: Crops = DEFAULTS.crops,
     highlight_removal: HighlightRemoval = DEFAULTS.highlight_removal,
@@ -90,20 +102,26 @@ def bench(
             from rgbd_perception.networks.checkpoint import save_untrained
 
             values |= {key: str(save_untrained(Path(folder), name, preset)) for name, key in WEIGHTS_SETTINGS.items()}
-        contenders: dict[str, list[object]] = {
-            name: ["-m", "rgbd_perception.evaluation.timing", json.dumps(values | {"engine": name})] for name in names
-        }
-        for command in contenders.values():
-            ask(*command, "frames", 1)  # Builds and checks the engines, so that the timed starts are warm.
+        script = resource("benchmarks/yolo_peer.py")
         if peers:
-            script = resource("benchmarks/yolo_peer.py")
             ask(script, "export")
-            peer_engines = ("openvino", "pytorch") if bf16 else ("openvino_fp32",)
+
+        def race(crops: str, peer_engines: Sequence[str]) -> None:
+            contenders: dict[str, list[object]] = {
+                name: ["-m", "rgbd_perception.evaluation.timing", json.dumps(values | {"engine": name, "crops": crops})]
+                for name in names
+            }
+            for command in contenders.values():
+                ask(*command, "frames", 1)  # Builds and checks the engines, so that the timed starts are warm.
             contenders |= {f"YOLO26 on {name}": [script, name, crops] for name in peer_engines}
-        runs = [
-            [{"name": name} | ask(*each, "frames", frames) for name, each in contenders.items()] for _ in range(rounds)
-        ]
-    ours, *others = [_show(list(each)) for each in zip(*runs, strict=True)]
-    for name, theirs in zip(list(contenders)[1:], others, strict=True):
-        arrays, files = (slow / fast for slow, fast in zip(theirs, ours, strict=True))
-        print(f"{names[0]} has {arrays:.2f} times the speed of {name} from arrays, and {files:.2f} times from files")
+            runs: dict[str, list[dict[str, Any]]] = {name: [] for name in contenders}
+            for _ in range(rounds):
+                for name, command in contenders.items():
+                    runs[name].append({"name": name} | ask(*command, "frames", frames))
+            print(f"Looking for {crops.replace(',', ' and ')}")
+            _compare(runs)
+
+        peer_engines = () if not peers else ("openvino", "pytorch") if bf16 else ("openvino_fp32",)
+        race(crops, peer_engines)
+        if peers and "," in crops:
+            race("tomato", peer_engines[:1])

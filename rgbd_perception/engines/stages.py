@@ -46,7 +46,9 @@ class Stage(nn.Module):
 
     def in_int8(self) -> Stage:
         """Makes the convolutions round as INT8 does, if the checkpoint has ranges for them."""
-        ranges = int8.read_pixels_alike(self.network, self.checkpoint.card.int8_ranges, 255 * float(self.unit))
+        layers = dict(self.network.named_modules())
+        ranges = {name: each for name, each in self.checkpoint.card.int8_ranges.items() if name in layers}
+        ranges = int8.read_pixels_alike(self.network, ranges, 255 * float(self.unit))
         self.network = int8.rounded(self.network, ranges)
         return self
 
@@ -116,11 +118,12 @@ class ReadLight(Stage):
 
     sized_axes, tolerance = (COLOR_AXES,), 0.02
 
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        del self.network.color, self.network.depth  # Tracing spends time on unused layers too.
+
     def forward(self, cells: Tensor) -> Tensor:
         return self.network.color_constancy.gains(self.scaled(cells))[0] / BRIGHTEST
-
-    def in_int8(self) -> Stage:
-        return self  # It has no convolutions.
 
     def example(self, size: Size) -> tuple[Tensor, ...]:
         return (_cells(super().example(size)[0], LIGHT_CELL_PX),)
@@ -134,6 +137,10 @@ class ReadDepth(Stage):
     """The detector's depth branch, which takes no colour."""
 
     sized_axes, tolerance = (DEPTH_AXES,), 0.1
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        del self.network.color
 
     def forward(self, depth_m: Tensor) -> Tensor:
         return self.network.read_depth(depth_m)

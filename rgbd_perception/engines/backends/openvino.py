@@ -24,9 +24,13 @@ from rgbd_perception.engines.backends import Backend, Compiled, Job, Run, attemp
 from rgbd_perception.engines.cache import CacheEntry
 from rgbd_perception.errors import PerceptionError
 
-# What is not in INT8 is in FP32, also where the CPU has bf16, so that every machine gives the same answer.
-# Pinned threads would starve DDS.
-CPU_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+CPU_SETTINGS = {
+    "PERFORMANCE_HINT": "LATENCY",
+    # What is not in INT8 is in FP32, also where the CPU has bf16, so that every machine gives the same answer.
+    "INFERENCE_PRECISION_HINT": "f32",
+    "ENABLE_CPU_PINNING": False,  # Pinned threads would starve DDS.
+    "CPU_RUNTIME_CACHE_CAPACITY": "32",  # Kernels kept for past sizes. By default each size holds 20 MB for good.
+}
 Shapes = tuple[tuple[int, ...], ...]
 
 
