@@ -28,10 +28,12 @@ def test_each_stage_exports_whole_with_static_shapes_and_is_right_in_fp16(preset
 
 
 @pytest.mark.parametrize("factor", [2, 4, 16])
-def test_the_rewritten_enlarging_is_bilinear_interpolation(factor):
+def test_the_rewrites_give_what_torch_does(factor):
     x = torch.rand(1, 2, 3, 5)
     with Rewrites():
         found = F.interpolate(x, size=(3 * factor, 5 * factor), mode="bilinear")
+        pooled = F.avg_pool2d(found, factor, ceil_mode=True)
+    torch.testing.assert_close(pooled, F.avg_pool2d(found, factor))
     torch.testing.assert_close(found, F.interpolate(x, scale_factor=factor, mode="bilinear"))
 
 

@@ -1,6 +1,6 @@
-"""Bilinear enlarging in a form that OpenVINO runs quickly.
+"""Enlarging and pooling in forms that OpenVINO runs quickly.
 
-Its own fills each vector with channels. On a map of one or two, such as depth, this takes a tenth of the time.
+Its own fill each vector with channels. On a map of one or two, such as depth, these take a fraction of the time.
 """
 
 from __future__ import annotations
@@ -29,8 +29,14 @@ def enlarge(x: Tensor, factor: int) -> Tensor:
     return (x[:, :, :-2] * before[:, None] + x[:, :, 1:-1] * own[:, None] + x[:, :, 2:] * after[:, None]).flatten(2, 3)
 
 
+def shrink(x: Tensor, factor: int) -> Tensor:
+    """Average pooling, as means of whole rows and then along them, with the rows in the place of channels."""
+    rows = x.unflatten(2, (-1, factor)).mean(3).flatten(1, 2)[:, :, None]
+    return F.avg_pool2d(rows, (1, factor))[:, :, 0].unflatten(1, (int(x.shape[1]), -1))
+
+
 class Rewrites(torch.overrides.TorchFunctionMode):
-    """While it is entered, torch calls `enlarge` for maps of few channels. Their sizes must be in a whole ratio."""
+    """While it is entered, torch calls those for maps of few channels. Their sizes must be in a whole ratio."""
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -38,4 +44,6 @@ class Rewrites(torch.overrides.TorchFunctionMode):
             x = args[0]
             factor = int(kwargs["scale_factor"] or int(kwargs["size"][0]) // int(x.shape[2]))
             return enlarge(x, factor)
+        if function is F.avg_pool2d and args[0].shape[1] <= FEW_CHANNELS and args[0].shape[2] % args[1] == 0:
+            return shrink(*args)
         return function(*args, **kwargs)
