@@ -83,10 +83,15 @@ class Picker(Node):
         return grasp.id not in self.look("tomato_detections")  # Ask the gripper too, if it can tell.
 
     def harvest(self) -> None:
+        idle = False
         while True:
             best = next(iter(self.look("tomato_grasps").values()), None)
+            if best is None and not idle:
+                blocked = len(self.look("tomato_pick_targets"))
+                print(f"{blocked} pick targets, and none with a free way in: a real robot drives on", flush=True)
+            idle = best is None
             if best is None:
-                continue  # Nothing to pick from here: a real robot drives on.
+                continue
             if self.pick(best):
                 print(f"picked {best.id}", flush=True)  # A success needs no report: the fruit is seen to be gone.
             else:
