@@ -114,7 +114,7 @@ def _hidden_share(shapes: Shapes, samples: BoxSamples, inside: np.ndarray, fruit
     left, top, right, bottom = dots(shapes.centres_m, samples.side_normals).T
     outline_in_box_m2 = (shapes.off_centre < 1).mean(axis=1) * (left + right) * (top + bottom)
     boxed = np.minimum(outline_in_box_m2 / (np.pi * shapes.radii_m**2), 1)
-    boxed[shapes.oblong & shapes.whole] = 1
+    boxed[shapes.fills_box] = 1
     uncovered = fruit_like & (shapes.past_skin_m > -2 * SKIN_M)
     return 1 - boxed * uncovered.sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
 

@@ -21,10 +21,14 @@ from rgbd_perception.targets.locate.sphere_fit import SKIN_M, Spheres
 RIM = 0.85
 """Past this squared share of the outline, a sample is on the rim, where depth mixes fruit and background."""
 LEAST_SKIN_WEIGHT = 0.3
+NEAR_SKIN_RADII = 0.3
+"""How far from the sphere, beyond noise, the skin of an oblong fruit may lie."""
+MOST_SLANT = 0.7
+"""That of a fruit 2.4 times as long as wide, across its box's diagonal."""
 COVERED_RADII = 0.4
 """A side of the box is covered if what lies just outside it is this far in front of the centre."""
-OBLONG = (0.15, 0.3)
-"""As the log of the ratio of two axes: up to the first a fruit is a sphere, and from the second an ellipsoid."""
+OBLONG = (0.17, 0.3)
+"""Elongations: up to the first a fruit is a sphere, and from the second an ellipsoid."""
 CLEAN_DEPTH = (0.06, 0.09)
 """The thickness's standard error, in radii, up to which depth is trusted with the shape, and from which it is not.
 Outdoors, an Azure Kinect gave true spheres 1.7 times their thickness, with errors of 0.1 and more."""
@@ -33,6 +37,8 @@ SHAPED_FROM_M = (0.032, 0.04)
 LEAST_THICKNESS = ((0.07, 0.09), (0.9, 0.55))
 """By diameter, as a share of the outline's shorter radius. Only large fruit are squat; cameras flatten the rest."""
 MOST_THICKNESS = 1.5
+ELLIPSOID_ERROR = 0.08
+"""The standard error of an ellipsoid's centre, in radii."""
 SHAPE_DOUBT = 0.45
 """The centres of the sphere, the chosen ellipsoid and the measured one differ. This share of that is an error."""
 
@@ -49,71 +55,125 @@ class Shapes:
     """The measured thickness over the outline's radius: 1 on a ball, and 0 on a leaf or a wall."""
     curvature_errors: np.ndarray
     """Its standard error."""
-    oblong: np.ndarray
-    whole: np.ndarray
-    """Whether the fruit really ends at all four sides of its box."""
+    fills_box: np.ndarray
+    """Whether it is an ellipsoid that ends at all four sides of its box."""
     off_centre: np.ndarray
     """(fruit, sample): the squared share of the way from the middle to the outline."""
     past_skin_m: np.ndarray
     """(fruit, sample): how far past the skin the ray ended; negative if something is in front."""
 
 
+@dataclass(frozen=True)
+class Outlines:
+    """An ellipse for each fruit. u and v run from -1 to 1 between its left and right, and its top and bottom."""
+
+    halves_m: np.ndarray
+    """Half its width and height: the box's or, where a side is covered, the sphere's."""
+    beside_m: np.ndarray
+    """From the sphere's centre to the ellipse's."""
+    skews: np.ndarray
+    """The cosine between the directions of u and v, which is not 0 in a corner of the image."""
+    slants: np.ndarray
+    """The correlation of u and v on the fruit. For a ball it is the skew; a long fruit at an angle has more."""
+    uv: np.ndarray
+    off_centre: np.ndarray
+
+
+@dataclass(frozen=True)
+class Ellipsoids:
+    deeper_m: np.ndarray
+    """How much further the centre is than the sphere's."""
+    radii_m: np.ndarray
+    spans_m: np.ndarray
+    elongations: np.ndarray
+    """0 for a ball; about the log of the ratio of its longest axis to its shortest."""
+    unexplained_m: np.ndarray
+    """How much further still the centre would be, were the measured thickness taken at its word."""
+    curvatures: np.ndarray
+    curvature_errors: np.ndarray
+    past_skin_m: np.ndarray
+
+
 def find_shapes(samples: BoxSamples, spheres: Spheres, occluded_probs: np.ndarray) -> Shapes:
-    centres_m, radii_m = spheres.centres_m, spheres.radii_m[:, None]
-    distances_m = lengths(centres_m)[:, None]
-    sights = centres_m / distances_m
+    """The sphere, blended into the ellipsoid as far as the fruit is oblong."""
+    radii_m, distances_m = spheres.radii_m[:, None], lengths(spheres.centres_m)[:, None]
+    sights = spheres.centres_m / distances_m
     cosines = dots(sights, samples.directions)
     off_centre = distances_m**2 * (1 - cosines**2) / radii_m**2
     skin_m = distances_m * cosines - radii_m * np.sqrt(np.maximum(1 - off_centre, 0))
     past_skin_m = samples.ranges_m - skin_m
-    near_skin = (samples.weights > LEAST_SKIN_WEIGHT) & (np.abs(past_skin_m) < 0.3 * radii_m + 2 * SKIN_M)
+    on_fruit = (samples.weights > LEAST_SKIN_WEIGHT) & (np.abs(past_skin_m) < NEAR_SKIN_RADII * radii_m + 2 * SKIN_M)
 
-    # u and v run from -1 to 1 between opposite sides of the outline.
-    across = unit(samples.side_normals[..., :2] - samples.side_normals[..., 2:])
     open_pairs = _open_pairs(samples, distances_m - COVERED_RADII * radii_m, occluded_probs)
-    to_sides_m = dots(centres_m, samples.side_normals)
-    halves_m = np.where(open_pairs, np.maximum(to_sides_m[:, :2] + to_sides_m[:, 2:], 1e-3) / 2, radii_m)
-    middles_m = np.where(open_pairs, 0, dots(centres_m, across))
-    uv = (across.swapaxes(1, 2) @ samples.directions * skin_m[:, None] - middles_m[..., None]) / halves_m[..., None]
-    skew = (across[..., 0] * across[..., 1]).sum(axis=1, keepdims=True)
-    slant = np.where(open_pairs.all(axis=1, keepdims=True), _slant(uv, near_skin), skew)
-    off_middle = (uv[:, 0] ** 2 - 2 * slant * uv[:, 0] * uv[:, 1] + uv[:, 1] ** 2) / (1 - slant**2)
-    bulge = np.sqrt(np.maximum(1 - off_middle, 0))
+    outlines = _outlines(samples, spheres, open_pairs, skin_m, on_fruit)
+    ellipsoids = _ellipsoids(outlines, samples.ranges_m * cosines - distances_m, on_fruit, distances_m[:, 0])
 
-    used = near_skin & (off_middle < RIM)
-    depths_m = samples.ranges_m * cosines - distances_m
-    terms = np.concatenate([np.ones_like(bulge)[:, None], uv, -bulge[:, None]], axis=1)
-    coefficients_m, error_m = _regress(terms, depths_m, used)
-    measured_m, tilts_m = coefficients_m[:, 3], lengths(coefficients_m[:, 1:3])
+    weights = np.interp(ellipsoids.elongations, OBLONG, (0, 1)) * open_pairs.any(axis=1)
+    oblong = weights > 0.5
+    gaps_m2 = ellipsoids.deeper_m**2 + ellipsoids.unexplained_m**2
+    return Shapes(
+        centres_m=spheres.centres_m + weights[:, None] * (outlines.beside_m + ellipsoids.deeper_m[:, None] * sights),
+        radii_m=spheres.radii_m + weights * (ellipsoids.radii_m - spheres.radii_m),
+        spans_m=2 * spheres.radii_m + weights * (ellipsoids.spans_m - 2 * spheres.radii_m),
+        doubts_m2=SHAPE_DOUBT**2 * gaps_m2 + weights * (ELLIPSOID_ERROR * ellipsoids.radii_m) ** 2,
+        curvatures=ellipsoids.curvatures,
+        curvature_errors=ellipsoids.curvature_errors,
+        fills_box=oblong & open_pairs[:, 0] & open_pairs[:, 1],
+        off_centre=np.where(oblong[:, None], outlines.off_centre, off_centre),
+        past_skin_m=np.where(oblong[:, None], ellipsoids.past_skin_m, past_skin_m),
+    )
+
+
+def _outlines(
+    samples: BoxSamples, spheres: Spheres, open_pairs: np.ndarray, skin_m: np.ndarray, on_fruit: np.ndarray
+) -> Outlines:
+    across = unit(samples.side_normals[..., :2] - samples.side_normals[..., 2:])  # The directions of u and v.
+    to_sides_m, sphere_middles_m = dots(spheres.centres_m, samples.side_normals), dots(spheres.centres_m, across)
+    box_halves_m = np.maximum(to_sides_m[:, :2] + to_sides_m[:, 2:], 1e-3) / 2
+    halves_m, middles_m = np.where(open_pairs, box_halves_m, spheres.radii_m[:, None]), sphere_middles_m * ~open_pairs
+    uv = (across.swapaxes(1, 2) @ samples.directions * skin_m[:, None] - middles_m[..., None]) / halves_m[..., None]
+
+    moments = (uv * on_fruit[:, None]) @ uv.swapaxes(1, 2)
+    correlations = (moments[:, 0, 1] / np.sqrt(moments[:, 0, 0] * moments[:, 1, 1] + 1e-9)).clip(
+        -MOST_SLANT, MOST_SLANT
+    )
+    skews = (across[..., 0] * across[..., 1]).sum(axis=1)
+    slants = np.where(open_pairs[:, 0] & open_pairs[:, 1], correlations, skews)
+    u, v = uv.swapaxes(0, 1)
+    off_centre = (u**2 - 2 * slants[:, None] * u * v + v**2) / (1 - slants[:, None] ** 2)
+    beside_m = (across @ (middles_m - sphere_middles_m)[..., None])[..., 0]
+    return Outlines(halves_m, beside_m, skews, slants, uv, off_centre)
+
+
+def _ellipsoids(outlines: Outlines, depths_m: np.ndarray, on_fruit: np.ndarray, distances_m: np.ndarray) -> Ellipsoids:
+    """`depths_m` is along the line of sight, from the sphere's centre."""
+    bulge, used = np.sqrt(np.maximum(1 - outlines.off_centre, 0)), on_fruit & (outlines.off_centre < RIM)
+    terms = np.concatenate([np.ones_like(bulge)[:, None], outlines.uv, -bulge[:, None]], axis=1)
+    coefficients_m, residuals_m, error_m = _regress(terms, depths_m, used)
+    centre_m, tilt_m, measured_m = coefficients_m[:, 0], lengths(coefficients_m[:, 1:3]), coefficients_m[:, 3]
 
     # As far as depth is not trusted, the shape is what the box alone says.
-    size_m = np.sqrt(halves_m.prod(axis=1))
+    size_m = np.sqrt(outlines.halves_m[:, 0] * outlines.halves_m[:, 1])
     trust = np.interp(error_m / size_m, CLEAN_DEPTH, (1, 0)) * np.interp(2 * size_m, SHAPED_FROM_M, (0, 1))
-    long_m, short_m = _semi_axes(halves_m, skew[:, 0] + trust * (slant - skew)[:, 0], skew[:, 0])
-    outline_m, tilts_m = np.sqrt(long_m * short_m), trust * tilts_m
+    slants = outlines.skews + trust * (outlines.slants - outlines.skews)
+    long_m, short_m = _semi_axes(outlines.halves_m, slants, outlines.skews)
+    outline_m, tilt_m = np.sqrt(long_m * short_m), trust * tilt_m
     least_m = short_m * np.interp(2 * long_m, *LEAST_THICKNESS)
     thickness_m = np.clip(outline_m + trust * (measured_m - outline_m), least_m, MOST_THICKNESS * outline_m)
-    mean_bulge = (bulge * used).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
-    deeper_m = coefficients_m[:, 0] + (thickness_m - measured_m) * mean_bulge
 
-    oblong = np.maximum.reduce([np.log(long_m / short_m), np.abs(np.log(thickness_m / outline_m)), tilts_m / outline_m])
-    weight = np.interp(oblong, OBLONG, (0, 1)) * open_pairs.any(axis=1)
-    beside_m = (across @ (middles_m - dots(centres_m, across))[..., None])[..., 0]
-    scale = 1 + deeper_m / distances_m[:, 0]
-    radius_m = np.cbrt(long_m * short_m * scale**2 * thickness_m)
-    span_m = 2 * np.maximum(long_m, np.hypot(thickness_m, tilts_m))
-    is_oblong = weight[:, None] > 0.5
-    return Shapes(
-        centres_m=centres_m + weight[:, None] * (beside_m + deeper_m[:, None] * sights),
-        radii_m=spheres.radii_m + weight * (radius_m - spheres.radii_m),
-        spans_m=2 * spheres.radii_m + weight * (span_m - 2 * spheres.radii_m),
-        doubts_m2=SHAPE_DOUBT**2 * (deeper_m**2 + ((measured_m - thickness_m) * mean_bulge) ** 2) + weight * error_m**2,
+    # With another thickness than the measured one, the centre moves so that the skin stays where it was seen.
+    unexplained_m = (measured_m - thickness_m) * (bulge * used).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
+    deeper_m = centre_m - unexplained_m
+    departures = np.array([np.log(long_m / short_m), np.log(thickness_m / outline_m), tilt_m / outline_m])
+    return Ellipsoids(
+        deeper_m=deeper_m,
+        radii_m=np.cbrt((outline_m * (1 + deeper_m / distances_m)) ** 2 * thickness_m),
+        spans_m=2 * np.maximum(long_m, np.hypot(thickness_m, tilt_m)),
+        elongations=lengths(departures.T),
+        unexplained_m=unexplained_m,
         curvatures=measured_m / short_m,
         curvature_errors=error_m / short_m,
-        oblong=is_oblong[:, 0],
-        whole=open_pairs.all(axis=1),
-        off_centre=np.where(is_oblong, off_middle, off_centre),
-        past_skin_m=np.where(is_oblong, depths_m - dots(coefficients_m, terms), past_skin_m),
+        past_skin_m=residuals_m,
     )
 
 
@@ -125,15 +185,8 @@ def _open_pairs(samples: BoxSamples, cover_m: np.ndarray, occluded_probs: np.nda
     return ~(closed[:, :2] | closed[:, 2:])
 
 
-def _slant(uv: np.ndarray, on_fruit: np.ndarray) -> np.ndarray:
-    """The correlation of u and v inside the outline. A long fruit at an angle leaves two corners of its box empty."""
-    u, v = uv[:, 0] * on_fruit, uv[:, 1] * on_fruit
-    uu, vv, both = (np.einsum("ns,ns->n", *pair)[:, None] for pair in ((u, u), (v, v), (u, v)))
-    return np.clip(both / np.sqrt(uu * vv + 1e-9), -0.7, 0.7)
-
-
 def _semi_axes(halves_m: np.ndarray, slant: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the outline, longer first. `skew` is the cosine between u and v, which is not 0 in a corner of the image."""
+    """Of the outline, longer first."""
     width_m, height_m = halves_m.T
     sum_m2 = (width_m**2 + height_m**2 - 2 * skew * slant * width_m * height_m) / (1 - skew**2)
     product_m2 = width_m * height_m * np.sqrt((1 - slant**2) / (1 - skew**2))
@@ -141,11 +194,11 @@ def _semi_axes(halves_m: np.ndarray, slant: np.ndarray, skew: np.ndarray) -> tup
     return (plus_m + minus_m) / 2, np.maximum((plus_m - minus_m) / 2, 1e-6)
 
 
-def _regress(terms: np.ndarray, values: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares of `values` on (fruit, term, sample): the coefficients, and the last one's standard error."""
-    terms, values = (terms * used[:, None]).astype(float), np.where(used, values, 0).astype(float)
-    inverse = np.linalg.inv(terms @ terms.swapaxes(1, 2) + 1e-6 * np.eye(terms.shape[1]))
-    coefficients = (inverse @ (terms @ values[..., None]))[..., 0]
-    residuals = values - dots(coefficients, terms)
-    variance = (lengths(residuals) ** 2 + 1e-9) / np.maximum(used.sum(axis=1) - terms.shape[1], 1)
-    return coefficients, np.sqrt(variance * np.abs(inverse[:, -1, -1]))
+def _regress(terms: np.ndarray, values: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Least squares on (fruit, term, sample): the coefficients, the residuals, and the last one's standard error."""
+    weighted = (terms * used[:, None]).astype(float)
+    inverse = np.linalg.inv(weighted @ weighted.swapaxes(1, 2) + 1e-6 * np.eye(terms.shape[1]))
+    coefficients = (inverse @ (weighted @ values[..., None]))[..., 0]
+    residuals = values - dots(coefficients.astype(np.float32), terms)
+    variance = (lengths(residuals * used) ** 2 + 1e-9) / np.maximum(used.sum(axis=1) - terms.shape[1], 1)
+    return coefficients, residuals, np.sqrt(variance * np.abs(inverse[:, -1, -1]))

@@ -46,17 +46,17 @@ def keep_near_fruit(
     kept, rows, centres_m = kept[near], rows[kept[near]], centres_m[near]
     offsets_m = _box_offsets_m(centres_m, tracks.spans_m[rows], seen.boxes[kept], view_limits(frame.camera))
     places = look_at_places(centres_m, tracks.diameters_m[rows], frame)
-    cut = cut_sides(tracked.boxes_xyxy[kept], frame.size).any(axis=1)
+    cut = cut_sides(tracked.boxes_xyxy[kept], frame.size).max(axis=1)
     # Where depth shows the whole place, and yet no fruit was located there, the map does not know better.
     unseen = cut | (places.on_skin < MOSTLY)
     there = np.isfinite(offsets_m[:, 0]) & unseen & (places.through <= MOST_ON_SKIN) & (places.in_front < 0.5)
-    kept, rows, centres_m, offsets_m, cut = (each[there] for each in (kept, rows, centres_m, offsets_m, cut))
+    kept, rows, centres_m, offsets_m = kept[there], rows[there], centres_m[there], offsets_m[there]
 
     # A box in the right place counts as a measurement that agrees. The lack of depth has just taken one away.
     agrees = lengths(offsets_m) < np.minimum(SETTLED_M, tracks.diameters_m[rows] / 3)
     tracks.settled[rows] = np.where(agrees, np.minimum(tracks.settled[rows] + 2, MOST_SETTLED), 0)
     # The detector calls a fruit occluded when the image's edge cuts it, which says nothing of the plant.
-    tracks.occluded_probs[rows[cut]] = occluded_before[kept[cut]]
+    tracks.occluded_probs[rows[cut[there]]] = occluded_before[kept[cut[there]]]
 
     drift_m = TF_ERROR * (localiser.travel_m - tracks.reported_at_m[rows])
     covariances_m2 = to_optical[:3, :3] @ tracks.reported_covariances_m2[rows] @ localiser.tf[:3, :3]

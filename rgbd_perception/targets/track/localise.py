@@ -28,12 +28,16 @@ ODOMETRY_DRIFT = 0.03
 """The share of the distance travelled by which TF may err: wheel odometry's usual 2%, and a margin."""
 ENOUGH_SURE = 0.6
 """With this share of the possible matches sure, no other pose is tried."""
+CLEARLY_BETTER = 1.3
+"""Another pose must have this many times the sure matches, those with mapped fruit counting twice."""
 MOST_UNLIKE = 0.35
 """Of two sightings of one fruit, by `matching.unlikeness`."""
 MATCH_AGAIN_M = 0.008
+"""A correction this large, in metres or radians, may bring more fruit inside their gates."""
 UNMAPPED_HANDICAP = 0.3
 """A young track gives way to a mapped fruit, which it may have been all along."""
 VELOCITY_TIME_S = 0.07
+"""The velocity is a mean over about this long."""
 WIDEST_TURN_RAD = np.radians(45)
 SMALL_JUMP_M, BEYOND_CHANCE = 0.1, 5
 """To move the camera further than SMALL_JUMP_M from where TF and its drift allow, BEYOND_CHANCE fruit must agree."""
@@ -106,7 +110,7 @@ class Localiser:
         fix = fix_from(predicted)
         for pose, least_sure in self._other_poses(tracks, rows, seen, fix, tf is not None, elapsed_s):
             other = fix_from(pose)
-            if other.sure >= least_sure and other.sure + other.confirmed > 1.3 * (fix.sure + fix.confirmed):
+            if other.sure >= least_sure and other.sure + other.confirmed > CLEARLY_BETTER * (fix.sure + fix.confirmed):
                 fix = other
                 if fix.sure >= ENOUGH_SURE * min(len(seen), len(fix.rows)):
                     break

@@ -21,6 +21,7 @@ TOLERANCE_M = 0.01
 LENS_ERROR = 0.015
 """The share of a fruit's path through the view that a factory calibration may get wrong."""
 MOST = 0.6
+"""If a larger share of the fruit stray, the fault is the robot's."""
 REFERENCE_TRAVEL_M = 0.5
 """A reference is renewed after so much travel, before the allowance for drift hides a fault."""
 IN_HAND_M = 0.2
@@ -28,8 +29,11 @@ IN_HAND_M = 0.2
 HOLD_S = 2.0
 """How long fruit must hold still after a fault that can pass by itself."""
 WIDEST_SWING_M = 0.06
+"""A truss does not come to rest further than this from where it hung."""
 LONGEST_DELAY_S = 0.15
 """The most that a camera's stamps are commonly off: a few frames."""
+NEGLIGIBLE, PARALLEL = 0.15, 0.97
+"""One motion beside another: a share of its length, and the cosine of 14°."""
 PROOF_M = (0.1, 0.4)
 """A fault ends when TF and the image agree over twice the motion that showed it, within these limits."""
 
@@ -72,7 +76,7 @@ class RobotCheck:
 
     @property
     def fault(self) -> str | None:
-        return self._fault and self._fault.sentence
+        return self._fault.sentence if self._fault else None
 
     def forget(self, rows: np.ndarray) -> None:
         self._numbers[rows] = 0
@@ -101,7 +105,7 @@ class RobotCheck:
         shown = strayed & witnesses
 
         renewed = ~known | strayed
-        if self._fault and self._is_back(self._fault, rows, numbers, fixed_m):
+        if self._fault and self._is_back(self._fault, numbers, fixed_m):
             self._fault, renewed = None, np.ones(len(rows), bool)
         elif shown.sum() > MOST * witnesses.sum():
             self._name_fault(rows[shown], numbers[shown], positions_m[shown], stamp_s)
@@ -119,7 +123,7 @@ class RobotCheck:
             self._variances_m2[fresh] = variances_m2[renewed]
         return strayed
 
-    def _is_back(self, fault: Fault, rows: np.ndarray, numbers: np.ndarray, fixed_m: np.ndarray) -> bool:
+    def _is_back(self, fault: Fault, numbers: np.ndarray, fixed_m: np.ndarray) -> bool:
         """Whether the fruit are where they were before. A wrong scale or mount gives that too, on the way back."""
         _, now, then = np.intersect1d(numbers, fault.numbers, return_indices=True)
         if not len(now):
@@ -150,14 +154,14 @@ class RobotCheck:
         eye_step_m = np.median(positions_m - self._last_m[rows], axis=0)
         ratio = float(np.median(lengths(by_eye_m) / (lengths(by_tf_m) + 1e-9)))
         cosine = np.median((by_eye_m * by_tf_m).sum(axis=1) / (lengths(by_eye_m) * lengths(by_tf_m) + 1e-12))
-        if np.linalg.norm(eye_step_m - steps_m[-2]) < 0.15 * np.linalg.norm(eye_step_m - steps_m[-1]):
+        if np.linalg.norm(eye_step_m - steps_m[-2]) < NEGLIGIBLE * np.linalg.norm(eye_step_m - steps_m[-1]):
             cause, passes = Cause.JUMP, True  # The image went on as before.
         elif fault.shift_m < LONGEST_DELAY_S * np.ptp(speeds_m_s):
             cause, passes = Cause.STAMPS, bool(speeds_m_s[-1] < speeds_m_s.mean())  # At rest, a delay does no harm.
-        elif np.linalg.norm(steps_m[-1]) < 0.1 * np.linalg.norm(eye_step_m):
+        elif np.linalg.norm(steps_m[-1]) < NEGLIGIBLE * np.linalg.norm(eye_step_m):
             cause, passes = Cause.STUCK, False
         else:
-            cause, passes = Cause.SCALE if cosine > 0.97 and abs(ratio - 1) > 0.04 else Cause.MOUNT, False
+            cause, passes = Cause.SCALE if cosine > PARALLEL and abs(ratio - 1) > ODOMETRY_DRIFT else Cause.MOUNT, False
         if fault.passes or not passes:  # A lasting cause is not replaced by a passing one.
             fault.cause, fault.passes = cause, passes
             fault.sentence = (
