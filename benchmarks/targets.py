@@ -5,6 +5,7 @@ The last line repeats the first after a drive along 50,000 other fruit.
 
 import time
 
+import cv2
 import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
@@ -83,6 +84,7 @@ def measure(views: Views, tracker: Tracker) -> None:
 
 
 if __name__ == "__main__":
+    cv2.setNumThreads(1)  # As the pipeline does.
     all_ripe = views_of(6, 5, 1)
     measure(all_ripe, Tracker())
     measure(views_of(6, 5, 0.25), Tracker())

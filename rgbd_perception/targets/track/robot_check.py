@@ -25,7 +25,7 @@ MOST = 0.6
 REFERENCE_TRAVEL_M = 0.5
 """A reference is renewed after so much travel, before the allowance for drift hides a fault."""
 IN_HAND_M = 0.2
-"""A nearer fruit may be in the gripper, and says nothing of TF."""
+"""If the nearest fruit is nearer than this, it may be in the gripper, and says nothing of TF."""
 HOLD_S = 2.0
 """How long fruit must hold still after a fault that can pass by itself."""
 WIDEST_SWING_M = 0.06
@@ -101,7 +101,7 @@ class RobotCheck:
         tolerances_m = TOLERANCE_M + 2 * np.sqrt(variances_m2 + self._variances_m2[rows])
         tolerances_m += ODOMETRY_DRIFT * since_m + LENS_ERROR * by_eye_m
         strayed = known & (lengths(fixed_m - self._fixed_m[rows]) > tolerances_m)
-        witnesses = known & (positions_m[:, 2] > IN_HAND_M)
+        witnesses = known & ((positions_m[:, 2] > IN_HAND_M) | (positions_m[:, 2] > positions_m[:, 2].min(initial=np.inf)))
         shown = strayed & witnesses
 
         renewed = ~known | strayed

@@ -43,7 +43,7 @@ def test_stuck_tf_is_a_fault_even_when_the_camera_has_stopped(things):
 
 @pytest.mark.parametrize(("scale", "step_m"), [(0.25, 0.005), (0.8, 0.015), (1.3, 0.015)])
 def test_depth_of_the_wrong_scale(scale, step_m):
-    things = row(spacing=0.15, size=0.08)
+    things = [Thing((*thing.centre[:2], 0.7), 0.08) for thing in ROW]
     robot = started(things, rate_hz=10, depth_scale=scale)
     path = step_m * np.arange(16)
     for x in (*path, *path[::-1]):
