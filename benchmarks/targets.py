@@ -73,9 +73,9 @@ def drive_past(count: int) -> Tracker:
 def measure(views: Views, tracker: Tracker) -> None:
     times_ms = []
     for frame, boxes in 30 * views:
-        start = time.process_time()
+        start = time.thread_time()
         result = find_targets(boxes, frame, tracker, SETTINGS)
-        times_ms.append(1000 * (time.process_time() - start))
+        times_ms.append(1000 * (time.thread_time() - start))
     median, worst = np.percentile(times_ms, (50, 95))
     print(
         f"{len(boxes)} fruit, {len(result.grasps or ())} grasps, {len(tracker.fruit_map())} on the map: "

@@ -18,6 +18,8 @@ from rgbd_perception.targets.locate import locate
 from rgbd_perception.targets.track.matching import MOST_RIPENESS_STEP
 from rgbd_perception.targets.track.sightings import ripeness_of
 
+SURE_SCORE = 0.5
+"""Fainter boxes are never joined, so that a lower `min_score` adds boxes and changes none."""
 SAME_FRUIT = 0.55
 """Two spheres are one fruit if their centres are nearer than this share of the sum of their radii."""
 CLOSE_UP = 0.12
@@ -34,13 +36,28 @@ def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foresee: Callable[[], 
     """Joins the boxes that are parts of one fruit. Positions are in the optical frame."""
     if len(tomatoes) < 2 or frame.camera is None:
         return tomatoes
-    parts = _same_sphere(tomatoes)
+    sure, same = tomatoes.scores >= SURE_SCORE, _same_sphere(tomatoes)
+    np.fill_diagonal(same, False)
+    parts = same & _centred_in(tomatoes.boxes_xyxy) if same.any() else same
     large = (tomatoes.boxes_xyxy[:, 2:] - tomatoes.boxes_xyxy[:, :2]).max(axis=1) > CLOSE_UP * frame.camera.fx
-    if large.any() and (close := _close_up_spheres(tomatoes, large, frame, foresee() if foresee else None)):
+    if (sure & large).any() and (close := _close_up_spheres(tomatoes[sure], large[sure], frame, foresee)):
         inside = _inside(tomatoes, frame, *close).astype(int)
-        parts |= inside.T @ inside > 0
-    np.fill_diagonal(parts, False)
-    return _joined(tomatoes, parts, frame) if parts.any() else tomatoes
+        parts = (parts | (inside.T @ inside > 0)) & ~np.eye(len(tomatoes), dtype=bool)
+    if (parts := parts & sure & sure[:, None]).any():
+        tomatoes = _joined(tomatoes, parts, frame)
+        same = _same_sphere(tomatoes)
+    if not same.any():
+        return tomatoes
+    # Of boxes that stay apart and yet give one sphere, only the surest keeps it.
+    ranks = (-tomatoes.scores).argsort(kind="stable").argsort()
+    return tomatoes.without_positions((same & (ranks[:, None] < ranks)).any(axis=0))
+
+
+def _centred_in(boxes_xyxy: np.ndarray) -> np.ndarray:
+    """Whether each of two boxes holds the other's centre. A neighbour that peeps out from behind a fruit does not."""
+    centres = (boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2
+    holds = ((boxes_xyxy[:, None, :2] <= centres) & (centres <= boxes_xyxy[:, None, 2:])).all(axis=2)
+    return holds & holds.T
 
 
 def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:
@@ -49,10 +66,10 @@ def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:
 
 
 def _close_up_spheres(
-    tomatoes: Tomatoes, large: np.ndarray, frame: RgbdFrame, foreseen: Foreseen | None
+    tomatoes: Tomatoes, large: np.ndarray, frame: RgbdFrame, foresee: Callable[[], Foreseen] | None
 ) -> Foreseen | None:
     """Those that are tracked, those that are located, and those that only several boxes together show."""
-    found = [(tomatoes.positions_m, tomatoes.spans_m, ripeness_of(tomatoes)), *([foreseen] if foreseen else [])]
+    found = [(tomatoes.positions_m, tomatoes.spans_m, ripeness_of(tomatoes)), *([foresee()] if foresee else [])]
     if (wholes := _touching(tomatoes[large], frame)) is not None:
         found.append((wholes.positions_m, wholes.spans_m, ripeness_of(wholes)))
     centres_m, spans_m, ripeness = map(np.concatenate, zip(*found, strict=True))

@@ -124,3 +124,13 @@ def test_one_box_around_three_known_fruit_is_not_offered():
     smear = [Thing((0, 0, 0.515), 0.062)]  # Depth that blur has made one ball of, too.
     assert not any(robot.look(smear, boxes=blurred).tomatoes.located.any() for _ in range(20))
     assert len(robot.look(things, frames=3).pick_targets) == len(robot.states) == 3
+
+
+@pytest.mark.parametrize("distance_m", [0.11, 0.5])
+def test_faint_boxes_change_no_sure_one_and_repeat_no_position(distance_m):
+    things = [Thing((0, 0, distance_m))]
+    (box,) = render(things)[1].boxes_xyxy
+    boxes = replace(detections([box, box + 3, box - 2]), scores=np.array([0.9, 0.3, 0.02]))
+    tomatoes = Robot().look(things, boxes=boxes).tomatoes
+    assert np.array_equal(tomatoes.boxes_xyxy, boxes.boxes_xyxy)
+    assert tomatoes.located.tolist() == [True, False, False]

@@ -101,7 +101,9 @@ class RobotCheck:
         tolerances_m = TOLERANCE_M + 2 * np.sqrt(variances_m2 + self._variances_m2[rows])
         tolerances_m += ODOMETRY_DRIFT * since_m + LENS_ERROR * by_eye_m
         strayed = known & (lengths(fixed_m - self._fixed_m[rows]) > tolerances_m)
-        witnesses = known & ((positions_m[:, 2] > IN_HAND_M) | (positions_m[:, 2] > positions_m[:, 2].min(initial=np.inf)))
+        witnesses = known & (
+            (positions_m[:, 2] > IN_HAND_M) | (positions_m[:, 2] > positions_m[:, 2].min(initial=np.inf))
+        )
         shown = strayed & witnesses
 
         renewed = ~known | strayed
