@@ -132,8 +132,8 @@ def test_the_map_outlives_the_process_that_publishes_it(robot, live):
 )
 def test_limits_change_while_running(robot, name, value, as_before, reason):
     assert robot.set_parameter(name, value)
-    robot.until(lambda: robot.figures().get("offered") == "0")
-    assert int(robot.figures()[f"why_not: {reason}"]) > 0
+    robot.until(lambda: robot.figures().get("offered") == "0" and f"why_not: {reason}" in robot.figures())
+    assert not fruit(robot.next_on(TARGETS))
     assert robot.set_parameter(name, as_before)
     robot.until(lambda: robot.figures().get("offered", "0") != "0")
 
