@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -24,6 +24,7 @@ from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.simulator.sensor import in_depth_view
 from rgbd_perception.sources.folder import FolderSource
 from rgbd_perception.targets.track import Tracker
+from rgbd_perception.targets.track.smoothing import STEADY_FRAMES
 
 WORKING_RANGE_M = (0.5, 1.5)
 PARTLY_HIDDEN_UP_TO = 0.6
@@ -46,6 +47,7 @@ class TomatoTally:
         self.values: defaultdict[str, list[float]] = defaultdict(list)
         self._matches: list[tuple[Any, Any]] = []
         self._ever_offered: defaultdict[Any, bool] = defaultdict(bool)
+        self._frames_with_depth: Counter[Any] = Counter()
         self._true_boxes = self._found_boxes = 0
 
     def add(self, frame: RgbdFrame, record: dict[str, Any], result: Result) -> None:
@@ -89,6 +91,7 @@ class TomatoTally:
         wanted &= centres[:, 2] >= WORKING_RANGE_M[0]
         for row in np.flatnonzero(wanted):
             self._ever_offered[scene, truth[row]["id"]] |= on_target[:, row].any()
+            self._frames_with_depth[scene, truth[row]["id"]] += int(in_depth_view(centres)[row])
         values["offered"] += list(on_target[:, wanted].any(axis=0))
         values["offered in view"] += list(on_target[:, wanted & in_depth_view(centres)].any(axis=0))
 
@@ -106,6 +109,9 @@ class TomatoTally:
             "pick targets": len(values["right"]),
             "pick targets within 20 mm of mature fruit": figure(values["right"]),
             "pickable fruit offered during the pass": figure(list(self._ever_offered.values())),
+            "the same, of those in depth's view for 3 frames": figure(
+                [ever for fruit, ever in self._ever_offered.items() if self._frames_with_depth[fruit] >= STEADY_FRAMES]
+            ),
             "pickable fruit offered in each frame": figure(values["offered"]),
             "the same, within the depth camera's view": figure(values["offered in view"]),
             "IDF1": idf1(self._matches, self._true_boxes, self._found_boxes) if self._true_boxes else None,
