@@ -89,7 +89,8 @@ def _trace_apart(jobs: Sequence[Job], int8: bool, stopping: threading.Event) -> 
     with tempfile.TemporaryDirectory() as folder:
         file, errors = Path(folder, "jobs"), Path(folder, "errors")
         file.write_bytes(pickle.dumps((jobs, int8)))
-        command = [sys.executable, "-m", f"{__package__}._openvino_tracer", str(file)]
+        # The tracer warns of each constant, which would bury the reason for a failure.
+        command = [sys.executable, "-W", "ignore", "-m", f"{__package__}._openvino_tracer", str(file)]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with errors.open("w") as log, subprocess.Popen(command, stderr=log, env=environment) as child:
             try:
