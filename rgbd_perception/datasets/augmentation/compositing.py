@@ -1,4 +1,4 @@
-"""What real photos lack, added to them: depth, and glare."""
+"""What real photos lack, added to them: depth, glare, and other backgrounds."""
 
 from __future__ import annotations
 
@@ -34,6 +34,17 @@ def with_depth(rng: np.random.Generator, sample: Sample) -> Sample:
         depth_m[window][skin] = (centre_m - centre_m * side / focal_px / 2 * np.sqrt((1 - x**2 - y**2).clip(0)))[skin]
     camera = Camera(*frame.size, focal_px, focal_px, frame.size[0] / 2, frame.size[1] / 2)
     return replace(sample, frame=replace(frame, depth_m=sense_depth(rng, depth_m, camera)))
+
+
+def on_backdrop(rng: np.random.Generator, sample: Sample) -> Sample:
+    """The fruit alone, before a crate or a cloth of any colour. Not every scene has leaves to tell the light by."""
+    assert sample.owners is not None
+    frame = sample.frame
+    hsv = np.uint8([[[rng.integers(256), rng.uniform(0, 230) * (rng.uniform() < 0.7), rng.uniform(70, 230)]]])
+    folds = 1 + 0.12 * smooth_noise(rng, frame.size, rng.uniform(8, 120))
+    backdrop = cv2.convertScaleAbs(folds[..., None] * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL))
+    cover = cv2.blur((sample.owners > 0).astype(np.float32), (3, 3))
+    return replace(sample, frame=replace(frame, color=cv2.blendLinear(frame.color, backdrop, cover, 1 - cover)))
 
 
 def _skins(sample: Sample) -> list[tuple[tuple[slice, slice], np.ndarray, np.ndarray]]:

@@ -147,6 +147,8 @@ class Detection(Task):
 
     @staticmethod
     def vary(rng: np.random.Generator, sample: Sample) -> Sample:
+        if sample.owners is not None and sample.windows and rng.uniform() < 0.07:
+            sample = compositing.on_backdrop(rng, sample)
         if sample.owners is not None and rng.uniform() < 0.25:
             sample = compositing.with_glare(rng, sample, share=0.6)
         while rng.uniform() < 0.3:
