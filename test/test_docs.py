@@ -51,7 +51,7 @@ def test_the_training_page(bag, tmp_path, monkeypatch):
     assert read_card(tmp_path / "runs/mine/rd_ssd.safetensors").steps
 
 
-@pytest.mark.parametrize("page", ["docs/cameras.md", "docs/ros.md"])
+@pytest.mark.parametrize("page", ["docs/cameras.md", "docs/ros.md", "docs/robots.md"])
 def test_live_commands(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     run_commands(page)
