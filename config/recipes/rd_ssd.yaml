@@ -30,7 +30,6 @@ data:
     share: 17
     zoom: [0.85, 1.5]
     classes: {unripe: [immature], semi-ripe: [semi_mature], fully-ripe: [mature]}
-    maturity_by_hue: true
     invent_depth: true
   - path: tomato-greenhouse
     credit: Tomato Detection, andrewmvd, 2020 (real)

@@ -8,6 +8,7 @@ from rgbd_perception.datasets.augmentation.crops import random_crop, turned
 from rgbd_perception.datasets.augmentation.light import LIGHTS, Shooting
 from rgbd_perception.datasets.augmentation.occluders import with_foliage, with_neighbour
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
+from rgbd_perception.datasets.augmentation.small_fruit import with_truss
 from rgbd_perception.datasets.formats.labels import Box
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.datasets.stems import StemLabels, along_rays
@@ -110,3 +111,13 @@ def test_a_made_up_thing_never_hides_a_fruit(seed):
     )
     changed = (after.frame.color != before.frame.color).any(axis=2)
     assert changed.any() and not changed[before.owners == 1].any()
+
+
+def test_each_fruit_of_a_made_up_truss_has_its_box_and_maturity():
+    before, rng = one_fruit(maturity=(False, False, True)), np.random.default_rng(0)
+    drawn = [each for _ in range(30) if len((each := with_truss(rng, before)).fruit.ignored) > 1]
+    assert drawn
+    for sample in drawn:
+        red = (sample.frame.color[..., 0] > 170) & (sample.frame.color[..., 1] < 90)
+        assert all(red[window].mean() > 0.25 for window in sample.windows)
+        assert (sample.fruit.maturities == (False, False, True)).all()

@@ -85,14 +85,24 @@ def with_made_up_things(rng: np.random.Generator, crop: Sample, chance: float) -
     return crop
 
 
+def free_place(rng: np.random.Generator, crop: Sample, side: int) -> np.ndarray | None:
+    """The left and top of a square that hides no fruit, if one is found."""
+    assert crop.fruit is not None
+    boxes, room = crop.fruit.boxes_xyxy, np.subtract(crop.frame.size, side)
+    for corner in rng.integers(0, room + 1, (PLACES_TRIED, 2)) if room.min() >= 0 else ():
+        if not ((boxes[:, :2] < corner + side) & (boxes[:, 2:] > corner)).all(axis=1).any():
+            return corner
+    return None
+
+
 def with_patch(rng: np.random.Generator, crop: Sample, patch: Patch) -> Sample:
     """Lays it where it hides no fruit, if there is such a place."""
-    assert crop.fruit is not None
-    (pixels, cover), boxes = patch, crop.fruit.boxes_xyxy
-    side = len(cover)
-    for left, top in rng.integers(0, np.subtract(crop.frame.size, side) + 1, (PLACES_TRIED, 2)):
-        if not ((boxes[:, :2] < (left + side, top + side)) & (boxes[:, 2:] > (left, top))).all(axis=1).any():
-            color, window = crop.frame.color.copy(), np.s_[top : top + side, left : left + side]
-            color[window] = cv2.blendLinear(pixels, color[window], cover, 1 - cover)
-            return replace(crop, frame=RgbdFrame(color, crop.frame.depth_m, name=crop.frame.name))
-    return crop
+    pixels, cover = patch
+    if (corner := free_place(rng, crop, len(cover))) is None:
+        return crop
+    color, window = (
+        crop.frame.color.copy(),
+        np.s_[corner[1] : corner[1] + len(cover), corner[0] : corner[0] + len(cover)],
+    )
+    color[window] = cv2.blendLinear(pixels, color[window], cover, 1 - cover)
+    return replace(crop, frame=RgbdFrame(color, crop.frame.depth_m, name=crop.frame.name))

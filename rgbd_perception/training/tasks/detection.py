@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rgbd_perception.datasets.augmentation import augment, compositing, distractors, occluders
+from rgbd_perception.datasets.augmentation import augment, compositing, distractors, occluders, small_fruit
 from rgbd_perception.datasets.augmentation.light import random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
@@ -162,6 +162,8 @@ class Detection(Task):
         if recolored:
             crop = replace(crop, frame=replace(crop.frame, color=augment.recolor(rng, crop.frame.color)[0]))
         crop = distractors.with_made_up_things(rng, crop, chance=0.5 if source.empty else 0.35)
+        if rng.uniform() < 0.45:
+            crop = small_fruit.with_truss(rng, crop)
         shooting = random_shooting(rng, lamps=not source.tinted, dusk=crop.frame.color[::8, ::8].mean() > DARK_LEVEL)
         cast = np.full(3, np.nan) if source.tinted or recolored else shooting.cast
         labels = fruit_labels(crop, source.cuts) | {"cast": torch.from_numpy(cast).float()}
