@@ -38,7 +38,7 @@ Figures = dict[str, float | None]
 class Classing(NamedTuple):
     """A way to sort fruit into classes."""
 
-    count: int
+    classes: int
     of_truth: Callable[[FruitLabels], np.ndarray]
     probs: Callable[[Tomatoes], np.ndarray]
 
@@ -67,7 +67,7 @@ def _curves(pairs: Pairs, classing: Classing, each_scored: bool = False) -> np.n
         scores = found.scores[rows] * (probs[rows, classes] if each_scored else 1)
         truths.append(Boxes(truth.boxes_xyxy, classing.of_truth(truth), truth.ignored))
         founds.append(Boxes(found.boxes_xyxy[rows], classes, scores))
-    return precision_curves(truths, founds, classing.count)
+    return precision_curves(truths, founds, classing.classes)
 
 
 def _draw_mistakes(color: np.ndarray, truth: FruitLabels, found: Tomatoes) -> np.ndarray:

@@ -17,9 +17,9 @@ from rgbd_perception.resources import resource
 from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.launching.arguments import read_settings
+from rgbd_perception.ros.launching.mount_pose import pose_matrix
 from rgbd_perception.ros.nodes.frames import Frames
 from rgbd_perception.ros.nodes.inputs import Inputs
-from rgbd_perception.ros.nodes.mount import mount_matrix
 from rgbd_perception.ros.nodes.worker import WorkerNode
 from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC
 
@@ -46,7 +46,7 @@ class InputSide(Node):
     def __init__(self, settings, remaps=()):
         super().__init__("input_side", cli_args=["--ros-args", *(word for rule in remaps for word in ("-r", rule))])
         self.settings = settings
-        mount = convert.transform(mount_matrix(settings), "cart", settings.camera_frame)
+        mount = convert.transform(pose_matrix(settings.mount_pose), "cart", settings.camera_frame)
         self.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[mount]))
 
     def spot(self):
@@ -70,7 +70,7 @@ class InputSide(Node):
 
 
 def true_spot(name, settings):
-    poses = [mount_matrix(settings), *(pose for pose, _, _ in DRIVERS[name].links)]
+    poses = [pose_matrix(settings.mount_pose), *(pose for pose, _, _ in DRIVERS[name].links)]
     return functools.reduce(np.matmul, poses)[:3] @ (*SPOT, 1)
 
 

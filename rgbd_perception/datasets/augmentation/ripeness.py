@@ -81,7 +81,9 @@ class HueModel:
             hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
             ripeness[row] = self._ripeness(hsv, skin)
             if ripeness[row] > self._cuts[0] and rng.uniform() < RECOLORED_SHARE:
-                turned = skin & (_RIPENESS[hsv[..., 0]] > self._cuts[0] / 2)  # Not a leaf in front of it.
+                turned = skin & (
+                    _RIPENESS[hsv[..., 0].astype(np.intp)] > self._cuts[0] / 2
+                )  # Not a leaf in front of it.
                 shift_deg = max(rng.normal(RECOLORED_SPREAD_DEG / 2, RECOLORED_SPREAD_DEG), -RECOLORED_SPREAD_DEG)
                 hsv[..., 0] += turned * np.uint8(round(shift_deg * 256 / 360) % 256)
                 cover = cv2.blur(turned.astype(np.float32), (3, 3))

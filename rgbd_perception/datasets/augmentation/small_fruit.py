@@ -62,7 +62,7 @@ def _draw(
     skin = cv2.resize(skin, (size, size), interpolation=cv2.INTER_AREA)
     disc = np.hypot(*np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]) < 0.97
     for left, top in np.rint(centres - size / 2).astype(int).clip(0, len(canvas) - size):
-        canvas[top : top + size, left : left + size][disc] = np.rot90(skin, rng.integers(4))[disc]
+        canvas[top : top + size, left : left + size][disc] = np.rot90(skin, int(rng.integers(4)))[disc]
     if rng.uniform() < 0.7:  # Otherwise the stalk is behind the fruit.
         calyxes = centres + (joints - centres) * rng.uniform(0.1, 0.6)
         turns = rng.uniform(0, 2 * np.pi, (len(centres), 1)) + np.arange(SEPALS) * 2 * np.pi / SEPALS

@@ -102,8 +102,7 @@ def _marks_every_mask_as_crowd(coco: dict[str, Any]) -> bool:
 
 def _box(label: dict[str, Any], name: str, masks_are_crowds: bool) -> Box:
     shape, attributes = label.get("segmentation") or [], label.get("attributes") or {}
-    is_mask = isinstance(shape, dict)
-    if is_mask:
+    if isinstance(shape, dict):
         box = _box_of_runs(name, shape)
     else:
         nested = shape if all(isinstance(each, list) for each in shape) else [shape]
@@ -117,7 +116,7 @@ def _box(label: dict[str, Any], name: str, masks_are_crowds: bool) -> Box:
         box = Box(name, outlines.bounds([outlines.turned(outlines.corners(xyxy), degrees)]) if degrees else xyxy)
     elif width and height:
         box = replace(box, xyxy=xyxy)
-    crowd = bool(files.flag(label.get("iscrowd"))) and (masks_are_crowds or not is_mask)
+    crowd = bool(files.flag(label.get("iscrowd"))) and (masks_are_crowds or not isinstance(shape, dict))
     return replace(box, occluded=files.flag(attributes.get("occluded")), ignored=crowd)
 
 
