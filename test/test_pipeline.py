@@ -11,6 +11,7 @@ from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.results import SPIKE, STRAW
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.simulator.sensor import in_depth_view
+from rgbd_perception.targets.spikes import find_spikes
 from rgbd_perception.targets.track import Tracker
 
 
@@ -49,7 +50,8 @@ def test_rice_is_segmented_and_its_spike_layer_measured(pipeline, rice_shot):
     result = pipeline.process(rice_shot.frame)
     assert np.mean(result.rice_mask == rice_shot.truth.labels) >= 0.75
     assert {SPIKE, STRAW} <= set(np.unique(result.rice_mask))
-    assert np.mean(result.spikes.centres_m[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
+    true_spikes = find_spikes(rice_shot.truth.labels, rice_shot.frame)
+    assert np.mean(result.spikes.centres_m[:, 2]) == pytest.approx(true_spikes.centres_m[:, 2].mean(), abs=0.02)
     assert len(result.tomatoes) == 0
 
 

@@ -59,9 +59,11 @@ class CanopyTally:
             if canopy.cell_m != cell_m:
                 raise PerceptionError(f"the simulated truth has cells of {cell_m} m: set canopy_cell to that")
             cells = np.floor(canopy.centres_xy_m / cell_m).astype(int).tolist()
-            for (column, row), state, *span in zip(cells, canopy.states, canopy.bottoms_m, canopy.tops_m, strict=True):
+            for (column, row), state, bottom_m, top_m in zip(
+                cells, canopy.states, canopy.bottoms_m, canopy.tops_m, strict=True
+            ):
                 if CANOPY_STATES[state] != "unknown":
-                    found[column, row] = (CANOPY_STATES[state], *span)
+                    found[column, row] = (CANOPY_STATES[state], bottom_m, top_m)
         before = self._before if record["scene"] == self._scene else {}
         seen = heights_seen(frame, cell_m)
         for cell in seen.keys() | found.keys():

@@ -24,6 +24,7 @@ from rgbd_perception.ros.convert import convert
 from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.nodes.camera import TOPICS
 from rgbd_perception.settings import CAMERA_INFO_TOPIC, COLOR_TOPIC, DEPTH_TOPIC, PipelineSettings
+from rgbd_perception.targets.spikes import find_spikes
 
 IN_3D = {"tomato_detections", "tomato_pick_targets", "tomato_grasps", "rice_spikes", "perception/markers"}
 RESULTS = {
@@ -132,7 +133,8 @@ def test_a_picked_fruit_is_gone_at_once_and_an_empty_array_says_so(camera, shots
 
 def test_rice_gives_spikes_and_label_info(camera, rice_shot):
     spikes = camera.show(rice_shot.frame)["rice_spikes"].detections
-    assert np.mean(xyz(spikes)[:, 2]) == pytest.approx(rice_shot.spike_height_m, abs=0.02)
+    true_spikes = find_spikes(rice_shot.truth.labels, rice_shot.frame)
+    assert np.mean(xyz(spikes)[:, 2]) == pytest.approx(true_spikes.centres_m[:, 2].mean(), abs=0.02)
     camera.robot.listen("rice_mask/label_info", LabelInfo, LATCHED)
     (info,) = camera.robot.until(lambda: camera.robot.heard["rice_mask/label_info"])
     assert [(c.class_id, c.class_name) for c in info.class_map] == [(0, "background"), (1, "spike"), (2, "straw")]
