@@ -1,14 +1,12 @@
 # The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 32000
-batch: 10
+steps: 15000
+batch: 64
 crop: 192
 optimizer: muon
-learning_rate: 0.0015
-rate_factors:
-  color_stem: 0.4
-  color_stages: 0.7
+learning_rate: 0.002
+teacher: {steps: 3000, batch: 32, crop: 288, learning_rate: 0.001, rate_factors: {color_stem: 0.15, color_stages: 0.15}}
 terms: >-
   Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice, wheat and room photos
   state no terms.
@@ -17,7 +15,7 @@ data:
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
-    share: 31
+    share: 40
     ripened: 0.12
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
@@ -29,17 +27,22 @@ data:
     ripened: 0.8
     zoom: [0.1, 0.4]
     classes: {other: [straw]}
-  - path: wheat/train
+  - &wheat
+    path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
-    share: 28
+    share: 20
     ripened: 0.15
     zoom: [0.65, 1.5]
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
+  - <<: *wheat
+    path: wheat/unlabelled
+    share: 15
+    unlabelled: true
   - path: wheat-vegetation
     credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
-    share: 4
+    share: 7
     ripened: 0.2
     zoom: [0.55, 1.3]
     classes: {vegetation: [spike, straw]}

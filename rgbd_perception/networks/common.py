@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,6 +11,8 @@ from torch import Tensor, nn
 from rgbd_perception.networks.cards import NetworkConfig
 
 DEPTH_CHANNELS = 3
+NEAREST_M, FARTHEST_M = 0.1, 8.0
+RELIEF_WINDOW_PX, RELIEF_M = 4, 0.025
 
 
 class Network(nn.Module):
@@ -45,10 +49,29 @@ def encode_depth(depth_m: Tensor) -> Tensor:
     mean, which looks the same at any range.
     """
     valid = (depth_m > 0).to(depth_m.dtype)
-    depth_m = depth_m.clamp(max=8.0)
-    sums = upsample(F.avg_pool2d(torch.cat([depth_m, valid], 1), 4, ceil_mode=True), depth_m)
-    relief = torch.tanh((depth_m - sums[:, :1] / sums[:, 1:].clamp(min=1e-3)) * 40)
-    return torch.cat([valid, valid * depth_m.clamp(min=0.1).log(), valid * relief], 1)
+    depth_m = depth_m.clamp(max=FARTHEST_M)
+    bulge = torch.tanh(relief(depth_m, RELIEF_WINDOW_PX) / RELIEF_M)
+    return torch.cat([valid, valid * depth_m.clamp(min=NEAREST_M).log(), valid * bulge], 1)
+
+
+def relief(depth_m: Tensor, window_px: int) -> Tensor:
+    """Depth less the mean of the known depths around it."""
+    valid = (depth_m > 0).to(depth_m.dtype)
+    sums = upsample(F.avg_pool2d(torch.cat([depth_m, valid], 1), window_px, ceil_mode=True), depth_m)
+    return depth_m - sums[:, :1] / sums[:, 1:].clamp(min=1e-3)
+
+
+def load_cut_to_fit(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """From a larger form of it: the first channels and the middle of each kernel. What `weights` lacks stays."""
+    fitted = module.state_dict()
+    for name in fitted.keys() & weights.keys():
+        weight, shape = weights[name], fitted[name].shape
+        # timm stores some MLPs as 1x1 convolutions and some as linear layers.
+        weight = weight.reshape(*weight.shape, 1, 1) if weight.ndim < len(shape) else weight
+        for axis, length in enumerate(shape):
+            weight = weight.narrow(axis, 0 if axis < 2 else (weight.shape[axis] - length) // 2, length)
+        fitted[name] = weight
+    module.load_state_dict(fitted)
 
 
 def upsample(x: Tensor, like: Tensor) -> Tensor:

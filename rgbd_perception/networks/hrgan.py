@@ -173,7 +173,7 @@ PRESETS = {
         discriminator_width=64,
     ),
     "compact": HighlightConfig(
-        input_size=(448, 256),
+        input_size=(320, 192),
         stride=4,
         mask_stride=2,
         steps=2,
@@ -181,7 +181,6 @@ PRESETS = {
         width=16,
         lstm_kernel=1,
         generator_widths=(16, 32, 48),
-        generator_blocks=1,
         discriminator_width=16,
         norm=True,
         gate=(0.04, 0.2),

@@ -22,7 +22,7 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.tasks import TASKS
-from rgbd_perception.training.tasks.task import Batch
+from rgbd_perception.training.tasks.task import Batch, Item, collate
 
 KEPT_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
 """Decoded images stay in memory up to this total."""
@@ -48,7 +48,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         faults: list[str] = []
         size = 0
         for dataset in self.datasets:
-            marked = self._task.needs != "labels" or dataset.source.empty
+            marked = self._task.needs != "labels" or dataset.source.empty or dataset.source.unlabelled
             for index in range(len(dataset)):
                 try:
                     if faults or size > KEPT_BYTES:
@@ -94,12 +94,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._recipe.seed, step])
-        return [
-            self._item(rng, self.datasets[i])
-            for i in rng.choice(len(self.datasets), self._recipe.batch, p=self._shares)
-        ]
+        drawn = rng.choice(len(self.datasets), self._recipe.batch, p=self._shares)
+        return collate([self._item(rng, self.datasets[index]) for index in drawn])
 
-    def _item(self, rng: np.random.Generator, dataset: Dataset) -> dict[str, torch.Tensor]:
+    def _item(self, rng: np.random.Generator, dataset: Dataset) -> Item:
         config, task, source = self._config, self._task, dataset.source
 
         def draw() -> tuple[Sample, float]:

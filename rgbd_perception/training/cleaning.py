@@ -12,7 +12,7 @@ from rgbd_perception.networks.checkpoint import load_network
 from rgbd_perception.networks.hrgan import apply_correction
 from rgbd_perception.resources import weights_path
 from rgbd_perception.training.precision import mixed_precision
-from rgbd_perception.training.tasks.task import Batch, stacked
+from rgbd_perception.training.tasks.task import Batch
 
 CLEANED_SHARE = 0.85
 """The rest of a batch stays as it is, for those who turn highlight removal off."""
@@ -26,10 +26,10 @@ class Cleaner:
         self._find_highlights = mixed_precision(hrgan.to(device, memory_format=torch.channels_last), device)
 
     @torch.no_grad()
-    def __call__(self, batch: Batch) -> Batch:
-        count = math.ceil(CLEANED_SHARE * len(batch))
-        color = stacked(batch[:count], "color")
+    def __call__(self, batch: Batch) -> None:
+        """In place."""
+        count = math.ceil(CLEANED_SHARE * len(batch["color"]))
+        color = batch["color"][:count]
         size = [self._step * round(side * self._scale / self._step) for side in color.shape[2:]]
         correction = self._find_highlights(F.interpolate(color, size, mode="bilinear"))[0].float()
-        cleaned = apply_correction(color.contiguous(), correction.contiguous())
-        return [item | {"color": image} for item, image in zip(batch, cleaned, strict=False)] + batch[count:]
+        color.copy_(apply_correction(color.contiguous(), correction.contiguous()))

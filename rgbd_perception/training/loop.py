@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import torch
 from torch import nn
 
@@ -31,7 +32,7 @@ from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.run_folder import RunFolder
 from rgbd_perception.training.start import starting_point
 from rgbd_perception.training.tasks import TASKS
-from rgbd_perception.training.tasks.task import Batch
+from rgbd_perception.training.tasks.task import Batch, Distillation, as_input
 from rgbd_perception.training.validation import set_aside
 
 SAVE_EVERY_S = 60
@@ -39,9 +40,17 @@ WARM_UP_SHARE = 0.03
 CALIBRATION_BATCHES = 6
 VALIDATIONS, FEWEST_STEPS_BETWEEN = 10, 50
 STEPS_A_VALIDATION_BATCH, MOST_VALIDATION_BATCHES = 50, 24
+MOST_WORKERS = 12
+TEACHER_FOLDER = "teacher"
+
+
+def _as_worker(_index: int) -> None:
+    os.nice(5)  # The process that feeds the GPU comes first.
 
 
 class Training:
+    """A recipe's teacher must have been trained already, into TEACHER_FOLDER."""
+
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.recipe, self._folder, self.step = recipe, RunFolder(folder, recipe), 0
         self.weights = self._folder.weights
@@ -51,6 +60,8 @@ class Training:
         )
         self._first_steps, self._best_loss = self._card.steps, math.inf
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        torch.backends.cudnn.benchmark = True  # Every crop has one size.
+        cv2.setNumThreads(1)  # Crops are too small to share out, and its idle threads spin.
         classes = getattr(network.config, "classes", RICE_CLASSES)
         self.fine_tunes = trained and not recipe.changes.get("classes")
         """Whether the starting weights already do this job."""
@@ -75,10 +86,15 @@ class Training:
             self._batches.mine(functools.partial(find_lures, network))
         self._task = TASKS[recipe.network](network, recipe)
         if remembers:
-            self._task.teacher = precision.mixed_precision(copy.deepcopy(network), self._device)
+            self._task.original = precision.mixed_precision(copy.deepcopy(network), self._device)
+        if recipe.teacher:
+            teacher = load_network(Checkpoint.open(folder / TEACHER_FOLDER / self.weights.name, recipe.network))
+            teacher.to(self._device, memory_format=torch.channels_last)
+            self._task.distillation = Distillation(precision.mixed_precision(teacher, self._device), teacher.config)
         self._task.train().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._clean = Cleaner(network.config, self._device) if self._task.follows_hrgan else None
         self._optimizers = make_optimizers(self._task, recipe)
+        self._learning = [weight for weight in self._task.parameters() if weight.requires_grad]
         self._average = MovingAverage(network)
         self._held_still = remembering.depth_weights(network) if remembers and not own_depth else ()
         if remembers:
@@ -96,13 +112,11 @@ class Training:
     def run(self) -> Iterator[float]:
         """Trains to the end, and yields the loss of each step."""
         last = self.recipe.steps
-        workers = min(12, (os.cpu_count() or 1) - 1) if self._device == "cuda" else 0
-        options: dict[str, Any] = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
         sums: Counter[str] = Counter()
         saved_at, saved_step = time.monotonic(), self.step
         if not self.step:
             self._save_state()  # A disk that cannot take it says so now, and weights never lie there without a state.
-        for batch in torch.utils.data.DataLoader(self._batches, None, sampler=range(self.step, last), **options):
+        for batch in self._load(range(self.step, last)):
             terms = self._take_step(self._on_device(batch))
             sums.update(terms)
             validates = (
@@ -114,31 +128,44 @@ class Training:
                 sums, saved_at, saved_step = Counter(), time.monotonic(), self.step
             yield sum(terms.values())
 
+    def _load(self, steps: range) -> Iterable[Batch]:
+        """Beside a GPU, the other cores prepare the batches."""
+        workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)) - 1) if self._device == "cuda" else 0
+        options: dict[str, Any] = {"multiprocessing_context": "fork", "worker_init_fn": _as_worker, "pin_memory": True}
+        return torch.utils.data.DataLoader(
+            self._batches, None, sampler=steps, num_workers=workers, **(options if workers else {})
+        )
+
     def _take_step(self, batch: Batch) -> dict[str, float]:
         progress = (self.step + 1) / (self.recipe.steps + 1)
         schedule = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
-        if self._task.teacher:
+        if self._task.original:
             schedule *= remembering.gentleness(self.step)
         terms = self._task(batch)
         loss = torch.stack(list(terms.values())).sum()
-        if not loss.isfinite():
-            raise PerceptionError(f"the loss is not finite at step {self.step}: lower learning_rate")
-        self._task.zero_grad()
+        for optimizer in self._optimizers.values():
+            optimizer.zero_grad()
         loss.backward()
         for weight in self._held_still:
             weight.grad = None
-        nn.utils.clip_grad_norm_(self._task.parameters(), 5.0)
+        nn.utils.clip_grad_norm_(self._learning, 5.0)
+        values = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
+        if not math.isfinite(sum(values.values())):
+            raise PerceptionError(f"the loss is not finite at step {self.step}: lower learning_rate")
         for optimizer in self._optimizers.values():
             for group in optimizer.param_groups:
                 group["lr"] = self.recipe.learning_rate * group["factor"] * schedule
             optimizer.step()
         self._average.update()
         self.step += 1
-        return {name: term.item() for name, term in terms.items()}
+        return values
 
     def _on_device(self, batch: Batch) -> Batch:
-        batch = [{key: value.to(self._device) for key, value in item.items()} for item in batch]
-        return self._clean(batch) if self._clean else batch
+        batch = {key: value.to(self._device, non_blocking=True) for key, value in batch.items()}
+        batch |= {key: as_input(batch[key]) for key in ("color", "clean") if key in batch}
+        if self._clean:
+            self._clean(batch)
+        return batch
 
     def _validation_loss(self) -> float:
         """On the same crops each time."""

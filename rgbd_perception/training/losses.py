@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
+from torchvision.ops import box_convert, generalized_box_iou_loss
 
 from rgbd_perception.networks.boxes import from_offsets, to_offsets
 from rgbd_perception.networks.outputs import BOX, FRUIT
@@ -45,31 +45,40 @@ class Matches(NamedTuple):
     negative: Tensor
 
 
-def match_priors(priors: Tensor, guesses: Tensor | None, boxes_xyxy: Tensor, ignored: Tensor) -> Matches:
+def match_priors(priors: Tensor, guesses: Tensor | None, fruit: Mapping[str, Tensor], count: int) -> Matches:
     """A prior matches the fruit that it overlaps by more than 0.5, and each fruit gets its best prior anyway.
 
     Given the boxes that the priors now predict, as `guesses`, each fruit gets its best few by prior and guess together.
     Of two fruit that overlap, each then keeps the priors that can tell it from the other.
+
+    `fruit` holds those of `count` images. The guesses and the matches have a row for each image.
     """
-    count = len(priors)
-    if not len(boxes_xyxy):
-        nothing = torch.zeros(count, dtype=torch.bool, device=priors.device)
-        return Matches(nothing.long(), nothing, ~nothing)
-    iou = box_iou(boxes_xyxy, box_convert(priors, "cxcywh", "xyxy"))
+    boxes_xyxy, ignored, images = fruit["boxes_xyxy"], fruit["ignored"][:, None], fruit["images"]
+    iou = _iou(boxes_xyxy[:, None], box_convert(priors, "cxcywh", "xyxy"))
     # Priors that hold a whole small fruit tie on IoU; the nearest of them should win.
-    boxes = box_convert(boxes_xyxy, "xyxy", "cxcywh")
-    distance = torch.cdist(boxes[:, :2], priors[:, :2]) / priors[:, 2]
+    distance = torch.cdist((boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2, priors[:, :2]) / priors[:, 2]
     fit = iou - 0.05 * distance
     if guesses is None:
         chosen = (iou > MATCH_IOU).scatter(1, fit.argmax(1, keepdim=True), True)
     else:
-        fit = (fit + box_iou(boxes_xyxy, guesses)) / 2
+        fit = (fit + _iou(boxes_xyxy[:, None], guesses[images])) / 2
         chosen = torch.zeros_like(iou, dtype=torch.bool).scatter(1, fit.topk(MATCHES_A_FRUIT, dim=1).indices, True)
-    claim = (fit + 1).masked_fill(~chosen | ignored[:, None], 0)
-    claim.scatter_add_(1, fit.argmax(1, keepdim=True), (~ignored)[:, None].float())
-    best, fruit = claim.max(0)
-    doubtful = (chosen | (iou > 0.3))[ignored].any(0)
-    return Matches(fruit, best > 0, (best == 0) & ~doubtful)
+    claim = (fit + 1).masked_fill(~chosen | ignored, 0)
+    claim.scatter_add_(1, fit.argmax(1, keepdim=True), (~ignored).float())
+
+    def most_in_each_image(values: Tensor) -> Tensor:
+        return values.new_zeros(count, len(priors)).scatter_reduce_(0, images[:, None].expand_as(fit), values, "amax")
+
+    best, rows = most_in_each_image(claim), torch.arange(len(images), device=images.device)[:, None]
+    doubtful = most_in_each_image(((chosen | (iou > 0.3)) & ignored).float()) > 0
+    return Matches(most_in_each_image(rows * (claim == best[images])), best > 0, (best == 0) & ~doubtful)
+
+
+def _iou(first_xyxy: Tensor, second_xyxy: Tensor) -> Tensor:
+    """Of boxes that broadcast together."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = first_xyxy.unbind(-1), second_xyxy.unbind(-1)
+    overlap = (right.minimum(x2) - left.maximum(x1)).relu_() * (bottom.minimum(y2) - top.maximum(y1)).relu_()
+    return overlap / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - overlap)
 
 
 def multibox_loss(matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, background_logits: Tensor) -> dict[str, Tensor]:
@@ -85,17 +94,24 @@ def multibox_loss(matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, backgroun
     }
 
 
-def quality_loss(matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, background_logits: Tensor) -> dict[str, Tensor]:
+def focal_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """The quality focal loss of Li et al., 2020, whose target may lie between 0 and 1."""
+    return F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (logits.sigmoid() - target) ** 2
+
+
+def quality_loss(
+    matched: Tensor, priors: Tensor, boxes_xyxy: Tensor, background_logits: Tensor, weights: Tensor | float = 1
+) -> dict[str, Tensor]:
     """The compact preset's form of equation 12: a focal loss whose target is the box's IoU, and GIoU.
 
-    A score then says how good its box is, so NMS keeps the better of the two branches' boxes.
+    A score then says how good its box is, so NMS keeps the better of the two branches' boxes. `weights` goes with the
+    background.
     """
     count = max(len(matched), 1)
     giou_loss = generalized_box_iou_loss(from_offsets(matched[:, BOX], priors), boxes_xyxy)
-    logits = torch.cat([matched[:, FRUIT], background_logits])
-    target = F.pad(((1 - giou_loss.detach()) / PERFECT_GIOU).clamp(0, 1), (0, len(background_logits)))
-    focal = F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (logits.sigmoid() - target) ** 2
-    return {"fruit": 2 * focal.sum() / count, "box": 2 * giou_loss.sum() / count}
+    on_fruit = focal_loss(matched[:, FRUIT], ((1 - giou_loss.detach()) / PERFECT_GIOU).clamp(0, 1))
+    on_background = weights * focal_loss(background_logits, torch.zeros_like(background_logits))
+    return {"fruit": 2 * (on_fruit.sum() + on_background.sum()) / count, "box": 2 * giou_loss.sum() / count}
 
 
 def mask_loss(masks: Sequence[Tensor], truth: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from rgbd_perception.frame import RgbdFrame, resize_color
 from rgbd_perception.networks.boxes import from_offsets
 from rgbd_perception.networks.outputs import BOX, FRUIT
 from rgbd_perception.networks.rd_ssd import RDSSD
-from rgbd_perception.training.tasks.task import to_tensor
+from rgbd_perception.training.tasks.task import as_input
 
 LURING_SCORE = 0.25
 MOST_LURES = 10
@@ -20,7 +20,8 @@ MOST_LURES = 10
 def find_lures(network: RDSSD, frame: RgbdFrame) -> np.ndarray:
     """Boxes in the frame's pixels, by colour alone."""
     size, device = network.config.size_for(*frame.size), network.color_mean.device
-    predictions = network.by_color(to_tensor(resize_color(frame.color, size))[None].to(device))[0][0].T.float().cpu()
+    color = as_input(torch.tensor(resize_color(frame.color, size), device=device)[None])
+    predictions = network.by_color(color)[0][0].T.float().cpu()
     scores, likeliest = predictions[:, FRUIT].sigmoid().topk(MOST_LURES)
     likeliest = likeliest[scores > LURING_SCORE]
     scales = np.tile(np.divide(frame.size, size), 2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,15 +18,16 @@ LEAST_RANK = 16
 """Muon takes layers with at least this many inputs and outputs. Stems, depthwise layers and gates stay with AdamW."""
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
+def orthogonalized(matrices: Tensor) -> Tensor:
     """With every singular value brought near 1, by Newton-Schulz steps with the coefficients of Jordan et al., 2024."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
-    x = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device.type) else matrix.dtype)
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if has_bfloat16(x.device.type) else x
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.to(matrix.dtype)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrices.dtype)
 
 
 class Muon(torch.optim.Optimizer):
@@ -39,15 +41,20 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)  # Each shape takes its step in one go.
             for weight in group["params"]:
                 if weight.grad is not None:
-                    state = self.state[weight]
-                    if not state:
-                        state["mean"] = torch.zeros_like(weight)
-                    mean = state["mean"].lerp_(weight.grad, 1 - self.MOMENTUM)
-                    update = orthogonalized(weight.grad.lerp(mean, self.MOMENTUM).flatten(1))
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * math.sqrt(max(update.shape)))
+                    by_shape[weight.shape].append(weight)
+                    if not self.state[weight]:
+                        self.state[weight]["mean"] = torch.zeros_like(weight)
+            for shape, weights in by_shape.items():
+                gradients: list[Any] = [weight.grad for weight in weights]
+                means = [self.state[weight]["mean"] for weight in weights]
+                torch._foreach_lerp_(means, gradients, 1 - self.MOMENTUM)
+                updates = orthogonalized(torch.stack(torch._foreach_lerp(gradients, means, self.MOMENTUM)).flatten(2))
+                rate = group["lr"] * 0.2 * math.sqrt(max(updates.shape[1:]))
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(weights, updates.reshape(-1, *shape).unbind(), alpha=rate)
 
 
 class MovingAverage(nn.Module):
@@ -59,14 +66,14 @@ class MovingAverage(nn.Module):
         super().__init__()
         self.module = copy.deepcopy(network)
         self.register_buffer("n_averaged", torch.tensor(0))
-        self._pairs = list(zip(self.module.state_dict().values(), network.state_dict().values(), strict=True))
+        self._averages, self._latest = (
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.module, network)
+        )
 
     def update(self) -> None:
         count = int(self.get_buffer("n_averaged").add_(1))
-        share = 1.0 if count == 1 else max(1 / self.SPAN, 9 / (9 + count))
-        for average, latest in self._pairs:
-            if latest.is_floating_point():
-                average.lerp_(latest, share)
+        torch._foreach_lerp_(self._averages, self._latest, 1.0 if count == 1 else max(1 / self.SPAN, 9 / (9 + count)))
 
 
 def make_optimizers(task: nn.Module, recipe: Recipe) -> dict[str, torch.optim.Optimizer]:

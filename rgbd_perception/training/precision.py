@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ TOLERATED_LOSS = 1.02
 """A network whose loss grows by more than this factor in INT8 is left to run in floating point."""
 
 
+@functools.cache
 def has_bfloat16(device: str) -> bool:
     return torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -56,8 +58,21 @@ class Shooting:
         levels = _to_srgb((_LINEAR[:, None, None] * self.gains).clip(0, 1)) ** self.tone
         color = cv2.LUT(color, np.rint(255 * levels).astype(np.uint8))
         if self.noise:
-            color = cv2.add(color, rng.standard_normal(color.shape, np.float32) * self.noise, dtype=cv2.CV_8U)
+            color = cv2.add(color, _noise(rng, color.shape) * self.noise, dtype=cv2.CV_8U)
         return color
+
+
+def _noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """A random stretch of numbers that were drawn once. Drawing them afresh takes a tenth of a crop's time."""
+    numbers, count = _drawn_once(), math.prod(shape)
+    if count > len(numbers) // 2:
+        return rng.standard_normal(shape, np.float32)
+    return numbers[rng.integers(len(numbers) - count) :][:count].reshape(shape)
+
+
+@functools.cache
+def _drawn_once() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(2**20, np.float32)
 
 
 def _streak(length_px: float, angle: float) -> np.ndarray:

@@ -20,12 +20,13 @@ from rgbd_perception.networks.outputs import (
     FRUIT,
     OUTPUTS,
     RIPENESS_SCALE,
+    VOTING_SCORE,
     channel_slices,
     to_ripeness,
 )
 from rgbd_perception.networks.rd_ssd import RDSSD, RawPredictions
 from rgbd_perception.training import losses
-from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth, stacked
+from rgbd_perception.training.tasks.task import FRUIT_COLUMNS, Batch, Item, Task, color_and_depth
 
 Labels = Mapping[str, Tensor]
 """Of the fruit that some priors match, a row a prior."""
@@ -33,6 +34,7 @@ RIPENESS_WEIGHT = 0.15
 """Of a known ripeness, against its maturity label."""
 STEM_WEIGHT = 1.5
 CAST_WEIGHT = 2.0
+DISTILLED_BOX, DISTILLED_OUTPUTS = 0.1, 0.2
 EMPTY_WEIGHT = 4
 """Labellers miss fruit, so only an image that is known to hold none has a sure background. It counts this often."""
 DARK_LEVEL = 55
@@ -40,43 +42,45 @@ SMALLEST_STEM_PX = 12
 """On a smaller fruit no calyx can be seen."""
 
 
+def _error(found: Tensor, label: Tensor) -> Tensor:
+    """0 where the label is unknown."""
+    return (found - label.nan_to_num()) * ~label.isnan()
+
+
 def _ripeness_loss(channels: Tensor, labels: Labels) -> Tensor:
     """Ordinal regression: ripeness should lie between its maturity's cuts, wherever its labeller put them."""
     ripeness, (low, high) = to_ripeness(channels[:, 0]), labels["bounds"].T
     between = F.softplus((low - ripeness) / RIPENESS_SCALE) + F.softplus((ripeness - high) / RIPENESS_SCALE)
-    known = ~labels["ripeness"].isnan()
-    error = (ripeness - labels["ripeness"].clamp(low, high))[known] / RIPENESS_SCALE
-    return between.sum() + RIPENESS_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), reduction="sum")
+    error = _error(ripeness, labels["ripeness"].clamp(low, high)) / RIPENESS_SCALE
+    return between + RIPENESS_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), reduction="none")
 
 
 def _occluded_loss(logits: Tensor, labels: Labels) -> Tensor:
-    known = ~labels["occluded"].isnan()
-    return F.binary_cross_entropy_with_logits(logits[known, 0], labels["occluded"][known], reduction="sum")
+    occluded = labels["occluded"]
+    return F.binary_cross_entropy_with_logits(logits[:, 0], occluded.nan_to_num(), reduction="none") * ~occluded.isnan()
 
 
 def _stem_loss(channels: Tensor, labels: Labels) -> Tensor:
     """Squared error, so that the prediction is the mean direction and its length says how sure that is."""
-    known = ~labels["stems"].isnan()
-    return STEM_WEIGHT * F.mse_loss(channels[known], labels["stems"][known], reduction="sum")
+    return STEM_WEIGHT * _error(channels, labels["stems"]).square().sum(1)
 
 
 OUTPUT_LOSSES: dict[str, Callable[[Tensor, Labels], Tensor]] = {
     "ripeness": _ripeness_loss,
-    "maturity": lambda logits, labels: losses.partial_label_loss(logits, labels["maturities"]).sum(),
+    "maturity": lambda logits, labels: losses.partial_label_loss(logits, labels["maturities"]),
     "occluded": _occluded_loss,
     "stem": _stem_loss,
 }
-"""For each of `outputs.OUTPUTS`, summed over the priors."""
+"""For each of `outputs.OUTPUTS`, a value a prior."""
 AS_LABELS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
     "ripeness": ("ripeness", to_ripeness),
     "occluded": ("occluded", torch.sigmoid),
     "stem": ("stems", torch.clone),
 }
-"""How a teacher's output becomes a label."""
-FRUIT_LABELS = ("boxes_xyxy", "maturities", "bounds", "ripeness", "occluded", "stems")
+"""How another network's output becomes a label."""
 
 
-def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> dict[str, Tensor]:
+def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> Item:
     fruit = crop.fruit
     assert fruit is not None
     edges = np.array([-10, *cuts, 10])
@@ -89,55 +93,57 @@ def fruit_labels(crop: Sample, cuts: tuple[float, float]) -> dict[str, Tensor]:
         "occluded": fruit.occluded,
         "stems": np.where(large, fruit.stems, np.nan),
     }
-    flags = {
-        "maturities": torch.from_numpy(fruit.maturities),
-        "ignored": torch.from_numpy(fruit.ignored),
-        "background_weight": torch.tensor(1),
-    }
-    return {key: torch.from_numpy(value).float() for key, value in numbers.items()} | flags
+    flags = {"maturities": fruit.maturities, "ignored": fruit.ignored, "background_weight": np.array(1)}
+    return {key: value.astype(np.float32) for key, value in numbers.items()} | flags
 
 
-def _with_teachers_word(labels: Labels, taught: Tensor, outputs: Sequence[str]) -> dict[str, Tensor]:
+def _filled_in(labels: Labels, predictions: Tensor, outputs: Sequence[str]) -> dict[str, Tensor]:
     said = {}
     for name, channels in channel_slices(outputs).items():
         if name in AS_LABELS:
             key, convert = AS_LABELS[name]
-            said[key] = torch.where(labels[key].isnan(), convert(taught[:, channels]).squeeze(1), labels[key])
+            said[key] = torch.where(labels[key].isnan(), convert(predictions[:, channels]).squeeze(1), labels[key])
     return said
 
 
 def detection_losses(
-    network: RDSSD, raw: RawPredictions, batch: Batch, taught: Tensor | None = None
+    network: RDSSD, raw: RawPredictions, batch: Batch, stand_in: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """`taught` holds a teacher's predictions, which stand in for the labels that a fruit lacks."""
+    """`stand_in` holds another network's predictions, for the labels that a fruit lacks."""
     config, predictions = network.config, raw.priors.float()
-    height, width = batch[0]["color"].shape[1:]
-    priors = network.priors(width, height).to(predictions.device)
+    height, width = batch["color"].shape[2:]
+    priors = network.priors(width, height).to(predictions.device, non_blocking=True)
     as_in_paper = config.trunk == "ssd300"
     own = priors.chunk(2)[0]  # The branches have the same priors, so one matching serves both.
-    guesses = [None if as_in_paper else from_offsets(row[: len(own), BOX], own) for row in predictions.detach()]
-    each = [
-        losses.match_priors(own, guess, item["boxes_xyxy"], item["ignored"])
-        for guess, item in zip(guesses, batch, strict=True)
-    ]
-    fruit, positive, negative = (torch.stack(column).repeat(1, 2) for column in zip(*each, strict=True))
-    positive, negative = positive & raw.seen, negative & raw.seen
-    images, matched = positive.nonzero(as_tuple=True)
-    firsts = images.new_tensor([0, *(len(item["ignored"]) for item in batch)]).cumsum(0)
-    labels = {key: torch.cat([item[key] for item in batch])[firsts[images] + fruit[positive]] for key in FRUIT_LABELS}
-    if taught is not None:
-        labels |= _with_teachers_word(labels, taught[images, matched].float(), config.outputs)
-    rows = predictions[positive]
-    box_losses = losses.multibox_loss if as_in_paper else losses.quality_loss
-    repeats = stacked(batch, "background_weight")[:, None].expand_as(negative)[negative]
-    terms = box_losses(
-        rows, priors[matched], labels["boxes_xyxy"], predictions[..., FRUIT][negative].repeat_interleave(repeats)
-    )
+    guesses = None if as_in_paper else from_offsets(predictions.detach()[:, : len(own), BOX].mT, own.T[None]).mT
+    fruit, positive, negative = (each.repeat(1, 2) for each in losses.match_priors(own, guesses, batch, len(raw.seen)))
+    images, matched = (positive & raw.seen).nonzero(as_tuple=True)
+    fruit = fruit[images, matched]
+    labels = {key: batch[key][fruit] for key in FRUIT_COLUMNS}
+    if stand_in is not None:
+        labels |= _filled_in(labels, stand_in[images, matched].float(), config.outputs)
+    rows, negative = predictions[images, matched], negative & raw.seen
+    pairs = rows, priors[matched], labels["boxes_xyxy"]
+    if as_in_paper:
+        terms = losses.multibox_loss(*pairs, predictions[..., FRUIT][negative])
+    else:
+        terms = losses.quality_loss(*pairs, predictions[..., FRUIT], negative * batch["background_weight"][:, None])
     for name, channels in channel_slices(config.outputs).items():
         judges = (matched < len(own)) | (config.color_veto is None or not OUTPUTS[name].needs_color)
-        total = OUTPUT_LOSSES[name](rows[judges, channels], {key: value[judges] for key, value in labels.items()})
-        terms[name] = total / max(len(rows), 1)
+        terms[name] = (OUTPUT_LOSSES[name](rows[:, channels], labels) * judges).sum() / max(len(rows), 1)
     return terms
+
+
+def distillation_loss(predictions: Tensor, taught: Tensor, batch: Batch) -> Tensor:
+    """Colour's priors follow the teacher's: in their score everywhere, and in the rest where it sees a fruit."""
+    predictions, taught = (each.float().chunk(2, 1)[0] for each in (predictions, taught))
+    may_hold_fruit = batch["background_weight"][:, None] != EMPTY_WEIGHT
+    scores = taught[..., FRUIT].sigmoid() * may_hold_fruit
+    weights = scores * (scores > VOTING_SCORE)
+    gaps = F.smooth_l1_loss(predictions, taught, reduction="none", beta=0.5)
+    of_fruit = DISTILLED_BOX * gaps[..., BOX].sum(2) + DISTILLED_OUTPUTS * gaps[..., FRUIT + 1 :].sum(2)
+    total = 2 * losses.focal_loss(predictions[..., FRUIT], scores).sum() + (weights * of_fruit).sum()
+    return total / weights.sum().clamp(min=1)
 
 
 class Detection(Task):
@@ -156,7 +162,7 @@ class Detection(Task):
         return occluders.with_foliage(rng, sample, share=0.4) if rng.uniform() < 0.25 else sample
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> Item:
         source = dataset.source
         recolored = source.empty and rng.uniform() < 0.3  # So that more of the other things are red, orange or green.
         if recolored:
@@ -166,19 +172,22 @@ class Detection(Task):
             crop = small_fruit.with_truss(rng, crop)
         shooting = random_shooting(rng, lamps=not source.tinted, dusk=crop.frame.color[::8, ::8].mean() > DARK_LEVEL)
         cast = np.full(3, np.nan) if source.tinted or recolored else shooting.cast
-        labels = fruit_labels(crop, source.cuts) | {"cast": torch.from_numpy(cast).float()}
+        labels = fruit_labels(crop, source.cuts) | {"cast": cast.astype(np.float32)}
         sides_px = labels["boxes_xyxy"][:, 2:] - labels["boxes_xyxy"][:, :2]
-        labels["ignored"] = labels["ignored"] | (sides_px.amax(1) < shooting.blur_px)  # It is only a streak.
-        labels["background_weight"] = torch.tensor(EMPTY_WEIGHT if source.empty else 1)
+        labels["ignored"] = labels["ignored"] | (sides_px.max(axis=1) < shooting.blur_px)  # It is only a streak.
+        labels["background_weight"] = np.array(EMPTY_WEIGHT if source.empty else 1)
         return color_and_depth(rng, crop, dataset, shooting) | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         inputs = self.inputs(batch)
         with torch.no_grad():
-            taught = self.teacher(*inputs).priors if self.teacher else None
+            as_before = self.original(*inputs).priors if self.original else None
+            taught = self.distillation.teacher(*inputs).priors if self.distillation else None
         raw = self.predict(*inputs)
-        terms = detection_losses(self.network, raw, batch, taught)
+        terms = detection_losses(self.network, raw, batch, as_before)
+        if taught is not None:
+            terms["teacher"] = distillation_loss(raw.priors, taught, batch)
         if raw.cast is not None:
-            error = (raw.cast.float() - stacked(batch, "cast")).nan_to_num()
+            error = _error(raw.cast.float(), batch["cast"])
             terms["cast"] = CAST_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), beta=0.05)
         return terms

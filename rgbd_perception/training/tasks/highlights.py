@@ -23,7 +23,7 @@ from rgbd_perception.resources import weights_path
 from rgbd_perception.training import losses
 from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.tasks.detection import detection_losses, fruit_labels
-from rgbd_perception.training.tasks.task import Batch, Task, stacked, to_tensor
+from rgbd_perception.training.tasks.task import Batch, Item, Task
 
 
 class HighlightRemoval(Task):
@@ -61,22 +61,23 @@ class HighlightRemoval(Task):
         return sample if sample.owners is None else compositing.with_glare(rng, sample, share=0.6)
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> Item:
         assert crop.clean is not None
         color, clean = augment.relight(rng, crop.frame.color, crop.clean)
+        labels = fruit_labels(crop, dataset.source.cuts)
         if rng.uniform() < 0.3:  # In other hues, the fruit's labels no longer hold.
             color, clean = augment.recolor(rng, color, clean)
-            return {"color": to_tensor(color), "clean": to_tensor(clean)}
-        return {"color": to_tensor(color), "clean": to_tensor(clean)} | fruit_labels(crop, dataset.source.cuts)
+            labels |= {"ignored": np.ones_like(labels["ignored"]), "background_weight": np.array(0)}
+        return {"color": color, "clean": clean} | labels
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        color, clean = stacked(batch, "color"), stacked(batch, "clean")
+        color, clean = batch["color"], batch["clean"]
         correction, masks = self.predict(F.avg_pool2d(color, self.oversample))
         generated = apply_correction(color, correction)
         highlight = (((color - clean).amax(1, keepdim=True) - 0.02) / 0.1).clamp(0, 1)
         cell = self.oversample * self.network.config.stride
         frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
-        some = 1 + len(batch) // 16  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
+        some = 1 + len(color) // 16  # The discriminator and VGG16 cost far more than HRGAN, so they see a part.
         terms = {
             "mask": losses.mask_loss(masks, F.max_pool2d(highlight, highlight.shape[2] // masks[0].shape[2])),
             # A matte level above the image's own corrects nothing, and the other losses could never lower it again.
@@ -94,12 +95,11 @@ class HighlightRemoval(Task):
                 self.vgg(self.network.normalize(F.avg_pool2d(x[:some], self.oversample))) for x in (generated, clean)
             )
             terms["perceptual"] = self.perceptual_weight * F.mse_loss(seen, wanted)
-        if self._detector and (labelled := [row for row, item in enumerate(batch) if "boxes_xyxy" in item]):
-            loss = self._detector_loss(self._detector, generated[labelled], [batch[row] for row in labelled])
-            terms["detector"] = self.DETECTOR_WEIGHT * loss
+        if self._detector:
+            terms["detector"] = self.DETECTOR_WEIGHT * self._detector_loss(self._detector, generated, batch)
         return terms
 
-    def _detector_loss(self, detector: RDSSD, images: Tensor, labels: Batch) -> Tensor:
+    def _detector_loss(self, detector: RDSSD, images: Tensor, batch: Batch) -> Tensor:
         """At the scale at which the detector sees frames, and without depth."""
         scale = math.sqrt(math.prod(detector.config.input_size) / math.prod(self.network.config.input_size))
         side = detector.config.input_size[0]
@@ -107,8 +107,5 @@ class HighlightRemoval(Task):
             side = SIZE_STEP * round(images.shape[3] * scale / self.oversample / SIZE_STEP)
         resized, no_depth = F.interpolate(images, (side, side), mode="bilinear"), side // detector.config.depth_stride
         raw = detector.to(images.device)(resized, images.new_zeros(len(images), 1, no_depth, no_depth))
-        batch = [
-            item | {"color": image, "boxes_xyxy": item["boxes_xyxy"] * side / images.shape[3]}
-            for item, image in zip(labels, resized, strict=True)
-        ]
+        batch = batch | {"color": resized, "boxes_xyxy": batch["boxes_xyxy"] * side / images.shape[3]}
         return torch.stack(list(detection_losses(detector, raw, batch).values())).sum()

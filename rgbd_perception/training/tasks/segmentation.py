@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgbd_perception.datasets.augmentation.cereals import ripen
 from rgbd_perception.datasets.augmentation.light import Shooting, random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.cards import SIZE_STEP
+from rgbd_perception.networks.common import upsample
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.training import losses
-from rgbd_perception.training.tasks.task import Batch, Task, color_and_depth
+from rgbd_perception.training.tasks.task import Batch, Distillation, Item, Task, color_and_depth
 
 RESHOT_SHARE = 0.4
 """Of the crops, how many may be dark, blurred or noisy. The rest only change exposure, and keep their fine detail."""
@@ -25,6 +29,8 @@ STRAW_MARGIN = 0.55
 
 This is the logit adjustment of Menon et al., 2021; its size was chosen on the wheat validation tiles.
 """
+LABEL_LOGIT = 1.5
+"""Added to a teacher's logits of the classes that a pixel's label allows."""
 
 
 class Segmentation(Task):
@@ -32,9 +38,9 @@ class Segmentation(Task):
     network: ConvNeXtCMFFM
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> Item:
         assert crop.labels is not None
-        labels = {"labels": torch.from_numpy(crop.labels), "allowed": torch.from_numpy(dataset.allowed)}
+        labels = {"labels": crop.labels, "allowed": dataset.allowed}
         frame = crop.frame
         if rng.uniform() < dataset.source.ripened:
             frame = replace(frame, color=ripen(rng, frame.color))
@@ -49,8 +55,23 @@ class Segmentation(Task):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         classes = self.network.config.classes
         logits = self.predict(*self.inputs(batch)).float().contiguous()
-        logits = logits + logits.new_tensor([STRAW_MARGIN * (name == "straw") for name in classes])[:, None, None]
-        step = len(batch[0]["labels"]) // logits.shape[2]
-        labels = [item["labels"][step // 2 :: step, step // 2 :: step].long() for item in batch]
-        allowed = torch.stack([item["allowed"].T[:, each] for item, each in zip(batch, labels, strict=True)])
-        return losses.segmentation_loss(logits, allowed, classes.index("spike") if "spike" in classes else None)
+        margins = torch.tensor([STRAW_MARGIN * (name == "straw") for name in classes])[:, None, None]
+        step = batch["labels"].shape[1] // logits.shape[2]
+        labels = batch["labels"][:, step // 2 :: step, step // 2 :: step].flatten(1).long()
+        allowed = batch["allowed"].mT.gather(2, labels[:, None].expand(-1, len(classes), -1)).view(logits.shape)
+        spike = classes.index("spike") if "spike" in classes else None
+        terms = losses.segmentation_loss(logits + margins.to(logits.device, non_blocking=True), allowed, spike)
+        if self.distillation:
+            taught = upsample(self._teachers_logits(self.distillation, batch), logits) + LABEL_LOGIT * allowed
+            terms["teacher"] = 2 * F.cross_entropy(logits, taught.softmax(1))
+        return terms
+
+    @torch.no_grad()
+    def _teachers_logits(self, distillation: Distillation, batch: Batch) -> Tensor:
+        """It sees the crops at the scale that it was trained at."""
+        config = distillation.config
+        scale = math.sqrt(math.prod(config.input_size) / math.prod(self.network.config.input_size))
+        side = SIZE_STEP * round(batch["color"].shape[2] * scale / SIZE_STEP)
+        color = F.interpolate(batch["color"], side, mode="bilinear")
+        depth_m = F.interpolate(batch["depth_m"], side // config.depth_stride, mode="nearest")
+        return distillation.teacher(color, depth_m).float()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,19 +13,37 @@ from rgbd_perception.datasets.augmentation import augment
 from rgbd_perception.datasets.augmentation.light import Shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
+from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import Network
 from rgbd_perception.training.recipe import Recipe
 
-Batch = list[dict[str, Tensor]]
+Item = dict[str, np.ndarray]
+"""A crop and its labels. Images are uint8, which is quick to pass between processes."""
+Batch = dict[str, Tensor]
+"""Items stacked, but for FRUIT_COLUMNS."""
+FRUIT_COLUMNS = ("boxes_xyxy", "maturities", "bounds", "ripeness", "occluded", "stems", "ignored")
+"""These have a row for each fruit of the whole batch, and `images` says which image it is in."""
 
 
-def to_tensor(color: np.ndarray) -> Tensor:
-    return torch.from_numpy(color / np.float32(255)).permute(2, 0, 1)
+def collate(items: Sequence[Item]) -> Batch:
+    arrays = {
+        key: (np.concatenate if key in FRUIT_COLUMNS else np.stack)([item[key] for item in items]) for key in items[0]
+    }
+    if "ignored" in arrays:
+        arrays["images"] = np.repeat(np.arange(len(items)), [len(item["ignored"]) for item in items])
+    return {key: torch.from_numpy(array) for key, array in arrays.items()}
 
 
-def stacked(batch: Batch, key: str) -> Tensor:
-    images = torch.stack([item[key] for item in batch])
-    return images.contiguous(memory_format=torch.channels_last) if images.ndim == 4 else images
+def as_input(images: Tensor) -> Tensor:
+    """From (B, H, W, 3) uint8 to (B, 3, H, W) in 0 to 1."""
+    return images.permute(0, 3, 1, 2) / 255
+
+
+class Distillation(NamedTuple):
+    """A larger network, trained on the same data, whose answers the network learns beside the labels."""
+
+    teacher: Callable[..., Any]
+    config: NetworkConfig
 
 
 class Task(nn.Module):
@@ -44,8 +62,9 @@ class Task(nn.Module):
     def __init__(self, network: Network, recipe: Recipe) -> None:
         super().__init__()
         self.network = network
-        self.teacher: Callable[..., Any] | None = None
+        self.original: Callable[..., Any] | None = None
         """The network as it began. It stands in for the labels that the data lacks."""
+        self.distillation: Distillation | None = None
 
     @staticmethod
     def complete(sample: Sample) -> Sample:
@@ -58,32 +77,33 @@ class Task(nn.Module):
         return sample
 
     @staticmethod
-    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> dict[str, Tensor]:
+    def prepare(rng: np.random.Generator, crop: Sample, dataset: Dataset) -> Item:
         raise NotImplementedError
 
     def inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Colour, and depth as thinned as the network takes it."""
         step = self.network.config.depth_stride
-        return stacked(batch, "color"), stacked(batch, "depth_m")[..., ::step, ::step]
+        return batch["color"], batch["depth_m"][..., ::step, ::step]
 
     @torch.no_grad()
     def mean_loss(self, network: nn.Module, batches: Sequence[Batch]) -> float:
-        """Of another form of the network."""
-        own, self.predict = self.predict, network.eval().__call__  # type: ignore[method-assign]
+        """Of another form of the network, against the labels alone."""
+        own = self.predict, self.distillation
+        self.predict, self.distillation = network.eval().__call__, None  # type: ignore[method-assign]
         try:
             return sum(term.item() for batch in batches for term in self(batch).values()) / len(batches)
         finally:
-            self.predict = own  # type: ignore[method-assign]
+            self.predict, self.distillation = own  # type: ignore[method-assign]
 
     def predict(self, *inputs: Tensor) -> Any:
         """The network's output. The loop puts a mixed-precision form of it here."""
         return self.network(*inputs)
 
 
-def color_and_depth(rng: np.random.Generator, crop: Sample, dataset: Dataset, shooting: Shooting) -> dict[str, Tensor]:
+def color_and_depth(rng: np.random.Generator, crop: Sample, dataset: Dataset, shooting: Shooting) -> Item:
     depth_m = crop.frame.depth_m
     assert depth_m is not None
     if dataset.source.invent_depth and rng.uniform() < 1 / 3:
         depth_m = np.zeros_like(depth_m)
     color = shooting.apply(rng, augment.soften(rng, crop.frame.color))
-    return {"color": to_tensor(color), "depth_m": torch.from_numpy(augment.degrade_depth(rng, depth_m))[None]}
+    return {"color": color, "depth_m": augment.degrade_depth(rng, depth_m)[None]}
