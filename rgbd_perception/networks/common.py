@@ -70,7 +70,7 @@ def load_cut_to_fit(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
         weight = weight.reshape(*weight.shape, 1, 1) if weight.ndim < len(shape) else weight
         for axis, length in enumerate(shape):
             weight = weight.narrow(axis, 0 if axis < 2 else (weight.shape[axis] - length) // 2, length)
-        fitted[name] = weight
+        fitted[name] = weight.reshape(shape)
     module.load_state_dict(fitted)
 
 

@@ -101,14 +101,19 @@ def to_tomatoes(
     eligible = np.flatnonzero((scores >= min_score) & (sides.min(axis=1) >= 1))
     if not len(eligible):
         return Tomatoes()
-    rectangles = np.hstack([corners[:, :2], sides])[eligible].tolist()
-    winners = eligible[cv2.dnn.NMSBoxes(rectangles, scores[eligible].tolist(), 0, SAME_FRUIT_IOU)]
+    rectangles = np.hstack([corners[:, :2], sides], dtype=float)[eligible]
+    winners = eligible[cv2.dnn.NMSBoxes(rectangles, scores[eligible], 0, SAME_FRUIT_IOU)]  # type: ignore[arg-type]
 
-    weights = (box_iou(corners[winners], corners) >= VOTE_IOU) * scores.astype(float) ** 2
-    weights /= weights.sum(axis=1, keepdims=True)
-    columns = {"boxes_xyxy": np.minimum(weights @ corners, 2 * size), "scores": scores[winners].astype(float)}
+    fruit, voters = np.divmod(np.flatnonzero(box_iou(corners[winners], corners) >= VOTE_IOU), len(corners))
+    weights, firsts = scores[voters, None].astype(float) ** 2, fruit.searchsorted(np.arange(len(winners)))
+    totals = np.add.reduceat(weights, firsts)
+
+    def vote(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values[voters] * weights, firsts) / totals
+
+    columns = {"boxes_xyxy": np.minimum(vote(corners), 2 * size), "scores": scores[winners].astype(float)}
     for name, channels in channel_slices(outputs).items():
-        columns |= OUTPUTS[name].decode(rows[:, channels], weights.dot)
+        columns |= OUTPUTS[name].decode(rows[:, channels], vote)
     return Tomatoes(**columns)
 
 

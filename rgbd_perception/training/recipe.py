@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.errors import PerceptionError
@@ -44,6 +44,12 @@ class Recipe(BaseModel):
     data: list[DataSource] = Field(min_length=1)
     validation: list[DataSource] = []
     """Without any, some of the data's photos are set aside."""
+
+    @model_validator(mode="after")
+    def _all_data_teaches(self) -> Recipe:
+        if not self.teacher and any(source.unlabelled for source in self.data):
+            raise ValueError("data that is `unlabelled` needs a `teacher`")
+        return self
 
     def for_teacher(self) -> Recipe:
         if self.network == "hrgan":

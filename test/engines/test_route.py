@@ -73,7 +73,7 @@ def test_the_route_gives_what_the_detector_does_whole(outputs, color_constancy, 
     frame = replace(shots[0].frame, color=shots[0].frame.color // 2)
     size, network = detector.inputs.size_for(*frame.size), load_network(detector).requires_grad_(False)
     color = torch.from_numpy(resize_color(frame.color, size)).permute(2, 0, 1)[None] / 255
-    depth_m = torch.from_numpy(resize_nearest(frame.depth_m, size))[None, None, ::2, ::2]
+    depth_m = torch.from_numpy(resize_nearest(frame.depth_m, size))[None, None, ::4, ::4]
     wanted = network.detect(color, network.read_depth(depth_m))[0, FRUIT:].numpy()
     found = make("torch", Networks(detector=detector)).infer(frame).predictions()[FRUIT:]
     assert np.abs(found - wanted).max() < 0.02 * np.ptp(wanted[1:])

@@ -29,7 +29,8 @@ def test_shipped_weights_describe_themselves_and_have_a_card(name, commercial):
     assert card.preset == "compact"
     assert card.int8_ranges
     assert card.terms.startswith("Commercial use allowed" if commercial else "Non-commercial")
-    assert commercial == all(credit.startswith(("rgbd_perception", "Tomato Detection", "Wu,")) for credit in card.data)
+    free = ("rgbd_perception", "Tomato Detection", "Wu,", "American Sign Language")
+    assert commercial == all(credit.startswith(free) for credit in card.data)
     assert f"{card.steps:,} steps" in resource(f"models/{name}.md").read_text()
 
 

@@ -24,8 +24,8 @@ def test_the_paper_preset_has_17464_priors():
 def test_colour_decides_maturity_and_can_veto_depth():
     network = RDSSD(PRESETS["compact"]).eval().requires_grad_(False)
     for head in network.depth.heads:
-        head[1].bias[outputs.FRUIT :: network.config.channels] = 10  # Depth sees a ball everywhere.
-    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), network.read_depth(torch.ones(1, 1, 32, 32)))[
+        head.bias[outputs.FRUIT :: network.config.channels] = 10  # Depth sees a ball everywhere.
+    by_color, by_depth = network.detect(torch.rand(1, 3, 64, 64), network.read_depth(torch.ones(1, 1, 16, 16)))[
         0
     ].T.chunk(2)
     assert torch.equal(by_depth[:, outputs.FRUIT], by_color[:, outputs.FRUIT] + network.config.color_veto)
@@ -37,10 +37,10 @@ def test_depth_priors_over_a_hole_are_blind():
     network = RDSSD(PRESETS["compact"]).eval()
     depth_m = torch.ones(1, 1, 64, 96)
     depth_m[..., 32:] = 0
-    by_color, by_depth = network(torch.rand(1, 3, 64, 96), depth_m[..., ::2, ::2])[1][0].chunk(2)
+    by_color, by_depth = network(torch.rand(1, 3, 64, 96), depth_m[..., ::4, ::4])[1][0].chunk(2)
     assert by_color.all()
     assert torch.equal(by_depth, network.priors(96, 64).chunk(2)[1][:, 0] < 32)
-    assert torch.equal(network.read_depth(depth_m[..., ::2, ::2])[0, outputs.FRUIT] > NO_FRUIT_LOGIT, by_depth)
+    assert torch.equal(network.read_depth(depth_m[..., ::4, ::4])[0, outputs.FRUIT] > NO_FRUIT_LOGIT, by_depth)
 
 
 @pytest.mark.parametrize("seed", range(5))

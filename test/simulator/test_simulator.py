@@ -18,7 +18,8 @@ def test_labels_of_a_scene_with_known_answers():
     skin = Surfaces(centres[:, None, None] + 0.04 * unit_sphere(30, 50), np.array([0.8, 0.1, 0.1]), gloss=1)
     card = Surfaces(sheet((0, -0.3, 0.5), (0.2, 0, 0), (0, 0.3, 0)), np.full(3, 0.5), STRAW)
     light = replace(Light.random(np.random.default_rng(0)), towards_sun=np.array([0, 0, -1.0]))
-    scene = Scene([card], light, np.eye(4), Fruit(skin, centres, np.full(3, 0.08), np.array([0.29, 0.3, 0.9])))
+    fruit = Fruit(skin, centres, np.full(3, 0.08), np.array([0.29, 0.31, 0.71]), np.tile([0, -1.0, 0], (3, 1)))
+    scene = Scene([card], light, np.eye(4), fruit)
     view = Renderer(scene).render(CAMERA, np.eye(4))
     assert view.hidden == pytest.approx([0, 0.5, 0.5], abs=0.04)
     assert view.tomatoes.classes.tolist() == [0, 3, 5]

@@ -70,7 +70,7 @@ def test_a_run_goes_on_after_recipes_gain_fields_and_its_preset_changes(frames, 
 @pytest.mark.parametrize("shape", [(16, 90), (48, 20)])
 def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.Generator().manual_seed(0)), False)
-    sizes = left.T @ orthogonalized(left * torch.logspace(-5, -3.5, min(shape)) @ right) @ right.T
+    sizes = left.T @ orthogonalized((left * torch.logspace(-5, -3.5, min(shape)) @ right)[None])[0] @ right.T
     assert sizes.diag().min() > 0.6 and sizes.diag().max() < 1.25
     assert (sizes - sizes.diag().diag()).abs().max() < 0.15
 
@@ -98,13 +98,13 @@ def test_the_perceptual_loss_compares_vgg_features(frames, monkeypatch):
     color, clean = torch.rand(2, 3, 32, 32)
     features = [task.vgg(hrgan.normalize(torch.nn.functional.avg_pool2d(x[None], 2))) for x in (color, clean)]
     expected = 2 * ((features[0] - features[1]) ** 2).mean()
-    torch.testing.assert_close(task([{"color": color, "clean": clean}])["perceptual"], expected)
+    torch.testing.assert_close(task({"color": color[None], "clean": clean[None]})["perceptual"], expected)
 
 
 def test_the_detectors_loss_reaches_hrgan_and_leaves_the_detector_alone(frames, tmp_path):
     training = loop.Training(recipe("hrgan", frames, detector="permissive", batch=6), tmp_path)
     task = training._task
-    task(training._batches[0])["detector"].backward()
+    task(training._on_device(training._batches[0]))["detector"].backward()
     assert task.network.generator.head.weight.grad.any()
     assert not task._detector.training and not [name for name in task.state_dict() if "detector" in name]
 
@@ -125,6 +125,32 @@ def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, t
         "confusion.png",
         "worst.png",
     }
+
+
+@pytest.mark.parametrize("network", ["rd_ssd", "convnext_cmffm"])
+def test_a_teacher_is_trained_first_and_then_distilled(network, frames, tmp_path):
+    data = [{"path": frames}] + [{"path": frames / "color", "unlabelled": True}] * (network == "convnext_cmffm")
+    teacher = {"start": "scratch", "steps": 1, "changes": {"backbone": "convnext_atto"}}
+    if network == "convnext_cmffm":
+        teacher["changes"] = {"widths": [16] * 4, "color_blocks": [1] * 4}
+    plan = recipe(network, frames, steps=2, data=data, teacher=teacher)
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(plan.model_dump(mode="json")))
+    assert command("train", tmp_path / "mine.yaml", "--out", tmp_path / "run") == 0
+    cards = [read_card(tmp_path / folder / f"{network}.safetensors") for folder in ("run/teacher", "run")]
+    assert [(card.preset, card.steps, "color" in card.data) for card in cards] == [
+        ("teacher", 1, False),
+        ("compact", 2, network == "convnext_cmffm"),
+    ]
+    assert read_lines(tmp_path / "run/log.jsonl")[-1]["teacher"] > 0
+
+
+@pytest.mark.parametrize(
+    ("network", "changes", "message"),
+    [("rd_ssd", {"teacher": {"steps": 1}}, "only a segmenter"), ("convnext_cmffm", {}, "needs a `teacher`")],
+)
+def test_photos_without_labels_are_refused_where_they_would_teach_nothing(network, changes, message, frames, tmp_path):
+    with pytest.raises((PerceptionError, ValueError), match=message):
+        loop.Training(recipe(network, frames, data=[{"path": frames, "unlabelled": True}], **changes), tmp_path)
 
 
 def test_every_bad_file_is_named_before_training(frames, tmp_path):
@@ -180,4 +206,5 @@ def test_shipped_recipes_are_valid_and_use_no_validation_data(network):
     ARCHITECTURES[plan.network].config_type(
         **ARCHITECTURES[plan.network].presets[plan.preset].model_dump() | plan.changes
     )
+    assert not plan.teacher or plan.for_teacher().preset == "teacher"
     assert not [source.path for source in plan.data if {"val", "test"} & {source.path.stem, *source.path.parts}]

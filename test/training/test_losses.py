@@ -8,16 +8,18 @@ import torch.nn.functional as F
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.networks.outputs import FRUIT, to_ripeness
 from rgbd_perception.training import losses
-from rgbd_perception.training.tasks.detection import OUTPUT_LOSSES, fruit_labels
+from rgbd_perception.training.tasks.detection import EMPTY_WEIGHT, OUTPUT_LOSSES, distillation_loss, fruit_labels
+from rgbd_perception.training.tasks.task import collate
 
 LN2 = math.log(2)
 PRIORS = torch.tensor([[10.0 + 30 * i, 10, 20, 20] for i in range(6)])
 
 
 def match(boxes, guesses=None, ignored=False):
-    return losses.match_priors(
-        PRIORS, guesses, torch.tensor(boxes).float().view(-1, 4), torch.full((len(boxes),), ignored)
-    )
+    fruit = {"boxes_xyxy": torch.tensor(boxes).float().view(-1, 4), "ignored": torch.full((len(boxes),), ignored)}
+    fruit["images"] = torch.zeros(len(boxes), dtype=int)
+    matches = losses.match_priors(PRIORS, None if guesses is None else guesses[None], fruit, 1)
+    return losses.Matches(*(column[0] for column in matches))
 
 
 def first_prior_matched(predictions):
@@ -26,7 +28,7 @@ def first_prior_matched(predictions):
 
 def labels_of(maturity, cuts=(0.3, 0.7), occluded=1.0, ripeness=math.nan, stem=(math.nan,) * 3):
     columns = [0.0, 0, 20, 20], maturity, occluded, False, ripeness, stem
-    return fruit_labels(Sample(None, FruitLabels(*(np.array([column]) for column in columns))), cuts)
+    return collate([fruit_labels(Sample(None, FruitLabels(*(np.array([column]) for column in columns))), cuts)])
 
 
 def test_a_full_label_is_plain_cross_entropy():
@@ -68,6 +70,28 @@ def test_of_two_fruit_that_overlap_a_prior_goes_to_the_one_that_it_predicts(monk
         guesses = boxes[[0, 0, wanted, 1, 1, 1]]
         matches = match(boxes.tolist(), guesses)
         assert matches.positive[2] and matches.fruit[2] == wanted
+
+
+def test_each_image_of_a_batch_is_matched_with_its_own_fruit():
+    fruit = {
+        "boxes_xyxy": torch.tensor([[0.0, 0, 20, 20], [31, 0, 51, 20], [1, 0, 21, 20]]),
+        "ignored": torch.tensor([False, True, False]),
+        "images": torch.tensor([0, 0, 2]),
+    }
+    matches = losses.match_priors(PRIORS, None, fruit, 3)
+    assert matches.positive.nonzero().tolist() == [[0, 0], [2, 0]] and matches.fruit[matches.positive].tolist() == [
+        0,
+        2,
+    ]
+    assert (~matches.negative).nonzero().tolist() == [[0, 0], [0, 1], [2, 0]]
+
+
+@pytest.mark.parametrize(("background_weight", "pull"), [(1, -1), (EMPTY_WEIGHT, 1)])
+def test_a_teachers_fruit_is_learned_unless_the_image_is_known_to_hold_none(background_weight, pull):
+    predictions, taught = torch.zeros(1, 2, 6, requires_grad=True), torch.full((1, 2, 6), 3.0)
+    distillation_loss(predictions, taught, {"background_weight": torch.tensor([background_weight])}).backward()
+    by_color, by_depth = predictions.grad[0].sign().tolist()
+    assert by_color == [min(pull, 0)] * 4 + [pull, min(pull, 0)] and not any(by_depth)
 
 
 def test_multibox_loss_against_worked_values():
