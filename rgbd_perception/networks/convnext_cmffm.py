@@ -118,8 +118,9 @@ class ConvNeXtCMFFM(Network):
         self._layers = layers if config.foldable else {}
         color = ConvNeXt(depths=config.color_blocks, dims=widths, **self._layers)
         del color.head
-        for stage, channels, ratio in zip(color.stages, widths, config.color_mlp_ratios, strict=True):
-            stage.blocks = self._blocks(len(stage.blocks), channels, config.color_kernel, ratio)
+        shapes = zip(config.color_blocks, widths, config.color_mlp_ratios, strict=True)
+        for stage, (count, channels, ratio) in zip(color.stages, shapes, strict=True):
+            stage.blocks = self._blocks(count, channels, config.color_kernel, ratio)
         if pretrained:
             load_cut_to_fit(color, timm.create_model(config.backbone, pretrained=True).state_dict())
         first = config.first_fused_stage
@@ -155,7 +156,7 @@ class ConvNeXtCMFFM(Network):
         super().ready_for_fp16()
 
     def _blocks(self, count: int, channels: int, kernel: int, mlp_ratio: int) -> nn.Sequential:
-        options = self._layers | {"kernel_size": kernel, "mlp_ratio": mlp_ratio, "ls_init_value": 0.1}
+        options: dict[str, Any] = self._layers | {"kernel_size": kernel, "mlp_ratio": mlp_ratio, "ls_init_value": 0.1}
         return nn.Sequential(*(ConvNeXtBlock(channels, **options) for _ in range(count)))
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
