@@ -31,12 +31,14 @@ data:
     share: 17
     zoom: [0.85, 1.5]
     classes: {unripe: [immature], semi-ripe: [semi_mature], fully-ripe: [mature]}
+    maturity_by_hue: only
     invent_depth: true
   - path: tomato-greenhouse
     credit: Tomato Detection, andrewmvd, 2020 (real)
     share: 3
     zoom: [0.4, 1.0]
     classes: {tomato: [immature, semi_mature, mature]}
+    maturity_by_hue: true
     invent_depth: true
   - path: tomato-plant-factory/data.yaml
     credit: Wu, Wang, Liu and Sun, 2023, doi:10.17632/8h3s6jkyff.1 (real)

@@ -18,7 +18,7 @@ data:
     share: 32
     zoom: [0.3, 2.0]
     classes: {tomato: [immature, semi_mature, mature]}
-    maturity_by_hue: true
+    maturity_by_hue: only
     invent_depth: true
   - path: tomato-plant-factory/data.yaml
     credit: Wu, Wang, Liu and Sun, 2023, doi:10.17632/8h3s6jkyff.1 (real)

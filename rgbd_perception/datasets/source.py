@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 
@@ -46,8 +46,11 @@ class DataSource(BaseModel):
     """The photos look straight down, so they may be trained any way up."""
     ripened: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of a segmenter's crops that are recoloured to the gold of ripe straw."""
-    maturity_by_hue: bool = False
-    """Also teach each fruit's ripeness from the hue of its skin, lined up with this data's labels."""
+    maturity_by_hue: bool | Literal["only"] = False
+    """Also teach each fruit's ripeness from the hue of its skin, lined up with this data's labels.
+
+    With `only`, hue overrules each label. That is for labels so uneven that a network would learn them by heart.
+    """
     cuts: Annotated[tuple[float, float], AfterValidator(_rising)] = MATURITY_CUTS
     """The ripeness at which this data's labeller calls a fruit semi-mature, and mature."""
     tinted: bool = False

@@ -41,7 +41,11 @@ class Batches(torch.utils.data.Dataset[Batch]):
         self._shares = shares / shares.sum()
         self._kept: dict[tuple[Dataset, int], tuple[Sample, float]] = {}
         self._hard: dict[Dataset, list[int]] = {dataset: [] for dataset in self.datasets}
-        self._hues = {each: HueModel(each.source.cuts) for each in self.datasets if each.source.maturity_by_hue}
+        self._hues = {
+            each: HueModel(each.source.cuts, overrules=each.source.maturity_by_hue == "only")
+            for each in self.datasets
+            if each.source.maturity_by_hue
+        }
 
     def check(self) -> None:
         """Reads every image once, so that bad files are named now and not hours into the run."""

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -16,7 +17,13 @@ from rgbd_perception.training.recipe import Recipe
 REHEARSED_SHARE = 0.3
 STEPS_A_SCENE, MOST_SCENES = 20, 40
 RATE_FACTOR, WARM_UP_STEPS = 0.4, 100
-SEED, SIZE = 9, (640, 360)
+SEED, SIZE, ZOOM = 9, (640, 360), (0.7, 1.6)
+VIEWS: dict[str, dict[str, dict[str, Any]]] = {
+    "tomato": {"rows": {"variety": "mixed"}, "wrist": {"variety": "mixed", "wrist": True}},
+    "rice": {"fields": {}},
+}
+"""The simulator's options for each. Without close-ups, photos from one distance undo what was learned of the others."""
+CREDIT = "rgbd_perception simulator (simulated)"
 
 
 def has_simulator() -> bool:
@@ -29,14 +36,17 @@ def rehearsal(recipe: Recipe, folder: Path) -> list[DataSource]:
         return []
     from rgbd_perception.simulator.sequences import passes
 
-    if not folder.is_dir():
-        crop, options = ("rice", {}) if recipe.network == "convnext_cmffm" else ("tomato", {"variety": "mixed"})
-        scenes, partial = min(1 + recipe.steps // STEPS_A_SCENE, MOST_SCENES), folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        write_frame_folder(partial, passes(crop, scenes, 1, SEED, SIZE, 0, 1, **options))
-        partial.rename(folder)
-    share = sum(source.share for source in recipe.data) * REHEARSED_SHARE / (1 - REHEARSED_SHARE)
-    return [DataSource(path=folder, share=share, zoom=(0.8, 1.6), credit="rgbd_perception simulator (simulated)")]
+    crop = "rice" if recipe.network == "convnext_cmffm" else "tomato"
+    share = sum(source.share for source in recipe.data) * REHEARSED_SHARE / (1 - REHEARSED_SHARE) / len(VIEWS[crop])
+    scenes, sources = min(1 + recipe.steps // STEPS_A_SCENE, MOST_SCENES) // len(VIEWS[crop]) or 1, []
+    for view, options in VIEWS[crop].items():
+        if not (folder / view).is_dir():
+            partial = folder / f"{view}.partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            write_frame_folder(partial, passes(crop, scenes, 1, SEED, SIZE, 0, 1, **options))
+            partial.rename(folder / view)
+        sources.append(DataSource(path=folder / view, share=share, zoom=ZOOM, credit=CREDIT))
+    return sources
 
 
 def gentleness(step: int) -> float:

@@ -61,11 +61,27 @@ def test_hue_orders_fruit_and_the_labels_place_the_cuts():
     assert ripeness == sorted(ripeness) and np.digitize(ripeness, (0.3, 0.7)).tolist() == [0, 0, 1, 2, 2]
 
 
-def test_a_recoloured_fruit_loses_its_label_and_nothing_else_changes():
+@pytest.mark.parametrize(("overrules", "maturity"), [(False, 2), (True, 0)])
+def test_hue_overrules_a_label_only_if_asked(overrules, maturity):
+    green = one_fruit((120, 200, 40), (False, False, True))
+    assert (
+        HueModel((0.3, 0.7), overrules).labelled(np.random.default_rng(0), green).fruit.maturities.argmax() == maturity
+    )
+
+
+def test_a_leaf_over_half_of_a_red_fruit_does_not_make_it_less_ripe():
+    fruit = one_fruit()
+    fruit.frame.color[:, 100:] = 40, 140, 30
+    assert HueModel((0.3, 0.7)).labelled(np.random.default_rng(0), fruit).fruit.ripeness == 1
+
+
+def test_a_recoloured_fruit_gets_the_label_of_its_hue_and_nothing_else_changes():
     before, rng = one_fruit(maturity=(False, False, True)), np.random.default_rng(0)
     drawn = [HueModel((0.3, 0.7)).labelled(rng, before) for _ in range(40)]
     changed = [each for each in drawn if each.frame.color[80, 100, 1] > 40]
-    assert changed and all(each.fruit.maturities.all() and each.fruit.ripeness < 0.9 for each in changed)
+    assert changed and all(each.fruit.ripeness < 0.9 for each in changed)
+    labels = [each.fruit.maturities[0].nonzero()[0].tolist() for each in changed]
+    assert labels == [np.digitize(each.fruit.ripeness, (0.3, 0.7)).tolist() for each in changed] and [1] in labels
     assert all((each.frame.color[:50] == before.frame.color[:50]).all() for each in drawn)
 
 

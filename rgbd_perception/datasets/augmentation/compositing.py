@@ -40,7 +40,7 @@ def on_backdrop(rng: np.random.Generator, sample: Sample) -> Sample:
     """The fruit alone, before a crate or a cloth of any colour. Not every scene has leaves to tell the light by."""
     assert sample.owners is not None
     frame = sample.frame
-    hsv = np.array([[[rng.integers(256), rng.uniform(0, 230) * (rng.uniform() < 0.7), rng.uniform(70, 230)]]], np.uint8)
+    hsv = np.array([[[rng.integers(256), rng.uniform(0, 230) * (rng.uniform() < 0.7), rng.uniform(45, 230)]]], np.uint8)
     folds = 1 + 0.12 * smooth_noise(rng, frame.size, rng.uniform(8, 120))
     backdrop = cv2.convertScaleAbs(folds[..., None] * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL))
     cover = cv2.blur((sample.owners > 0).astype(np.float32), (3, 3))

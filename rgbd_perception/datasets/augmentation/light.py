@@ -110,7 +110,8 @@ def random_shooting(
                 0, 0.08, 3
             )
     dark = dusk and rng.uniform() < 0.2
-    logs += rng.uniform(-2.8, -1) if dark else rng.uniform(-0.8, 0.6)
+    burnt = lamps and rng.uniform() < 0.12  # Red clips first, which turns a ripe fruit orange.
+    logs += rng.uniform(*((-2.8, -1) if dark else (0.6, 1.4) if burnt else (-0.8, 0.6)))
     return Shooting(
         gains=tuple(np.exp(logs)),
         blur_px=rng.uniform(2, longest_blur_px) * (rng.uniform() < 0.16),

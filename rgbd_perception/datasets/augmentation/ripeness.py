@@ -20,6 +20,9 @@ HUES_DEG, HUE_RIPENESS = (-30, 2, 17, 52, 85, 130), (1, 1, 0.7, 0.3, 0, 0)
 _HUE_DEG = (np.arange(256) * 360 / 256 + 90) % 360 - 90
 """Of each of OpenCV's 256 hues."""
 _RIPENESS = np.interp(_HUE_DEG, HUES_DEG, HUE_RIPENESS)
+_GREEN_TO_RED = _RIPENESS.argsort()
+READ_QUANTILE = 0.7
+"""Leaves, shade and a green shoulder pull a mean down. This orders ripe before half-ripe better on both real farms."""
 LEAST_SKIN_PX = 30
 CORE = 0.7
 """Only this much of a box's width is read, as an outline takes in some background."""
@@ -37,10 +40,11 @@ def _skins(sample: Sample) -> Iterator[tuple[int, tuple[slice, slice], np.ndarra
 
 
 def _hue_ripeness(hsv: np.ndarray, skin: np.ndarray) -> float:
-    """The mean over the middle of the skin."""
+    """Of the redder side of the skin's middle."""
     core = np.s_[tuple(slice(int(side * (1 - CORE) / 2), side - int(side * (1 - CORE) / 2)) for side in skin.shape)]
     counts = cv2.calcHist([hsv[core]], [0], skin[core], [256], [0, 256]).ravel()
-    return float(counts @ _RIPENESS / counts.sum()) if counts.any() else np.nan
+    below = counts[_GREEN_TO_RED].cumsum()
+    return float(_RIPENESS[_GREEN_TO_RED[below.searchsorted(READ_QUANTILE * below[-1])]]) if below[-1] else np.nan
 
 
 class HueModel:
@@ -50,7 +54,9 @@ class HueModel:
     regression in scikit-learn gives classes, but no order within them.
     """
 
-    def __init__(self, cuts: tuple[float, float]) -> None:
+    def __init__(self, cuts: tuple[float, float], overrules: bool = False) -> None:
+        """If it `overrules`, hue decides each fruit's maturity, and the labels only place the lines."""
+        self._overrules = overrules
         self._cuts = self._hue_cuts = cuts
         self._seen: list[tuple[float, int]] = []
 
@@ -69,7 +75,7 @@ class HueModel:
             self._hue_cuts = tuple(np.nanquantile(by_hue, counts.cumsum()[:-1] / counts.sum()))
 
     def labelled(self, rng: np.random.Generator, sample: Sample) -> Sample:
-        """With each fruit's ripeness. Some are made riper or greener, and their maturity is then left to that."""
+        """With each fruit's ripeness. Some are made riper or greener, and their maturity then follows that."""
         if sample.fruit is None:
             return sample
         color, maturities, ripeness = (
@@ -80,7 +86,7 @@ class HueModel:
         for row, window, skin in _skins(sample):
             hsv = cv2.cvtColor(color[window], cv2.COLOR_RGB2HSV_FULL)
             ripeness[row] = self._ripeness(hsv, skin)
-            if ripeness[row] > self._cuts[0] and rng.uniform() < RECOLORED_SHARE:
+            if recolored := ripeness[row] > self._cuts[0] and rng.uniform() < RECOLORED_SHARE:
                 turned = skin & (
                     _RIPENESS[hsv[..., 0].astype(np.intp)] > self._cuts[0] / 2
                 )  # Not a leaf in front of it.
@@ -90,7 +96,9 @@ class HueModel:
                 color[window] = cv2.blendLinear(
                     cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), color[window], cover, 1 - cover
                 )
-                ripeness[row], maturities[row] = self._ripeness(hsv, skin), True
+                ripeness[row] = self._ripeness(hsv, skin)
+            if (recolored or self._overrules) and not np.isnan(ripeness[row]):
+                maturities[row] = np.arange(len(MATURITIES)) == np.digitize(ripeness[row], self._cuts)
         fruit = replace(sample.fruit, maturities=maturities, ripeness=ripeness)
         return replace(sample, frame=replace(sample.frame, color=color), fruit=fruit)
 

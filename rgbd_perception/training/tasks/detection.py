@@ -30,7 +30,7 @@ from rgbd_perception.training.tasks.task import FRUIT_COLUMNS, Batch, Item, Task
 
 Labels = Mapping[str, Tensor]
 """Of the fruit that some priors match, a row a prior."""
-RIPENESS_WEIGHT = 0.15
+RIPENESS_WEIGHT = 0.25
 """Of a known ripeness, against its maturity label."""
 STEM_WEIGHT = 1.5
 CAST_WEIGHT = 2.0
@@ -153,7 +153,7 @@ class Detection(Task):
 
     @staticmethod
     def vary(rng: np.random.Generator, sample: Sample) -> Sample:
-        if sample.owners is not None and sample.windows and rng.uniform() < 0.07:
+        if sample.owners is not None and sample.windows and rng.uniform() < 0.1:
             sample = compositing.on_backdrop(rng, sample)
         if sample.owners is not None and rng.uniform() < 0.25:
             sample = compositing.with_glare(rng, sample, share=0.6)
