@@ -6,6 +6,7 @@ sizes already. A stage works at any size, and gives one tensor.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -45,12 +46,11 @@ class Stage(nn.Module):
         return color.permute(0, 3, 1, 2).to(self.unit.dtype) * self.unit
 
     def in_int8(self) -> Stage:
-        """Makes the convolutions round as INT8 does, if the checkpoint has ranges for them."""
-        layers = dict(self.network.named_modules())
+        """A copy whose convolutions round as INT8 does, if the checkpoint has ranges for them."""
+        stage, layers = copy.deepcopy(self), dict(self.network.named_modules())
         ranges = {name: each for name, each in self.checkpoint.card.int8_ranges.items() if name in layers}
-        ranges = int8.read_pixels_alike(self.network, ranges, 255 * float(self.unit))
-        self.network = int8.rounded(self.network, ranges)
-        return self
+        int8.round_in_place(stage.network, int8.read_pixels_alike(stage.network, ranges, 255 * float(self.unit)))
+        return stage
 
     def example(self, size: Size) -> tuple[Tensor, ...]:
         """Inputs to trace and to check it with."""

@@ -92,6 +92,10 @@ class Checkpoint:
             raise PerceptionError(f"weights file {path} holds {card.network}, where {expected} is needed")
         return Checkpoint(path, card, path.read_bytes())
 
+    def __deepcopy__(self, _memo: object) -> Checkpoint:
+        """It never changes, and copying its thousands of INT8 ranges would slow a first start."""
+        return self
+
     @cached_property
     def inputs(self) -> NetworkConfig:
         return NetworkConfig(

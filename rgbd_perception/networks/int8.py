@@ -128,10 +128,14 @@ def read_pixels_alike(network: Network, ranges: Int8Ranges, brightest: float) ->
     return ranges
 
 
-def rounded(network: M, ranges: Int8Ranges) -> M:
-    network = copy.deepcopy(network)
+def round_in_place(network: nn.Module, ranges: Int8Ranges) -> None:
     for name, measured in ranges.items():
         conv = network.get_submodule(name)
         assert isinstance(conv, nn.Conv2d)
         network.set_submodule(name, _Rounded(conv, measured))
+
+
+def rounded(network: M, ranges: Int8Ranges) -> M:
+    network = copy.deepcopy(network)
+    round_in_place(network, ranges)
     return network

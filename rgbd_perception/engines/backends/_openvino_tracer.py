@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import gc
 import importlib
@@ -32,10 +31,10 @@ def _trace(job: Job, int8: bool) -> bytes:
 
     torch.set_num_threads(1)
     openvino, reference = import_openvino(), make_stage(job.stage, job.checkpoint)
-    stage = copy.deepcopy(reference).in_int8() if int8 else reference
+    stage = reference.in_int8() if int8 else reference
     small = reference.example(TRACING_SIZE if job.checkpoint.inputs.keep_aspect else job.size)
-    with Rewrites():
-        traced = torch.jit.trace(stage, small, check_trace=False)
+    with Rewrites():  # As a function: as a module, each layer would become a script module, which doubles the time.
+        traced = torch.jit.trace(lambda *inputs: stage(*inputs), small, check_trace=False)
     shapes = [
         [-1 if axis in sized else length for axis, length in enumerate(tensor.shape)]
         for tensor, sized in zip(small, stage.sized_axes, strict=True)
