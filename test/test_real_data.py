@@ -10,10 +10,15 @@ import yaml
 from helpers import command, read_labels, read_lines, tomatoes
 
 from rgbd_perception.datasets import formats
+from rgbd_perception.datasets.augmentation.light import LIGHTS
+from rgbd_perception.datasets.source import DataSource
+from rgbd_perception.evaluation.conditions import Conditions
 from rgbd_perception.evaluation.metrics import Boxes, precision_curves
+from rgbd_perception.evaluation.networks import EVALUATIONS, Evaluation
 from rgbd_perception.image_files import read_depth
 from rgbd_perception.messages.registration import register
 from rgbd_perception.results import MATURITIES, SPIKE
+from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.sources.calibration import read_kinect2_bridge
 from rgbd_perception.sources.folder import FolderSource
 from rgbd_perception.targets.locate import locate
@@ -43,6 +48,42 @@ def test_run_reaches_the_spike_iou(real_data, tmp_path):
         for masks in (folder / "labels", tmp_path / "masks")
     )
     assert (truth & found).sum() / (truth | found).sum() >= 0.72
+
+
+def scores(network, path, conditions=None, **source):
+    job = Evaluation(DataSource(path=path, **source), PipelineSettings(), conditions or Conditions())
+    return EVALUATIONS[network](job).figures
+
+
+def test_a_second_greenhouse_has_ripe_fruit(real_data):
+    classes = {"unripe": ["immature"], "semi-ripe": ["semi_mature"], "fully-ripe": ["mature"]}
+    figures = scores("rd_ssd", real_data / "tomato-tomatod/data.yaml", split="val", classes=classes)
+    assert figures["fruit AP50"] >= 0.9 and figures["mAP50, three maturities"] >= 0.63
+    assert figures["mature fruit called mature"] >= 0.7
+
+
+def test_other_lights_cost_little(real_data):
+    plain, *others = (
+        scores("rd_ssd", real_data / "tomato-laboro/val.json", Conditions(light=light))["mAP50, three maturities"]
+        for light in (None, *LIGHTS)
+    )
+    assert min(others) >= 0.88 * plain
+
+
+@pytest.mark.parametrize(("folder", "trained_on"), [("not-fruit/hands", ["[A-R]*"]), ("kinect-indoor", [])])
+def test_hands_and_rooms_hold_no_tomatoes(real_data, folder, trained_on):
+    assert scores("rd_ssd", real_data / folder, empty=True, exclude=trained_on)["false tomatoes a frame"] <= 0.05
+
+
+def test_cherry_tomatoes_are_located_in_stereo_depth(real_data, pipeline):
+    found = [pipeline.process(frame).tomatoes for frame in FolderSource(real_data / "tomato-realsense")]
+    located = np.concatenate([each.located for each in found])
+    assert len(located) >= 200 and located.mean() >= 0.96
+
+
+def test_wheat_is_told_from_its_ground(real_data):
+    classes = {"head": ["spike"], "stem": ["straw"], "leaf": ["straw"]}
+    assert scores("convnext_cmffm", real_data / "wheat/val", classes=classes)["mIoU"] >= 0.65
 
 
 def test_registration_on_real_kinect_frames(real_data):
