@@ -15,7 +15,7 @@ data:
     path: rice-panicles/train
     credit: Rice panicles, doi:10.1016/j.compag.2023.107754 (real)
     exclude: [DJI_0001_*]  # Most spikes of this photo have no label.
-    share: 40
+    share: 48
     ripened: 0.12
     zoom: [0.75, 1.15]
     classes: {other: [background, straw]}
@@ -23,14 +23,14 @@ data:
     from_above: true
   # The tiles are close-ups of a closed canopy. From a header, spikes are this small, and no ground shows between them.
   - <<: *panicles
-    share: 4
-    ripened: 0.8
-    zoom: [0.1, 0.4]
+    share: 9
+    ripened: 1
+    zoom: [0.08, 0.4]
     classes: {other: [straw]}
   - &wheat
     path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
-    share: 20
+    share: 26
     ripened: 0.15
     zoom: [0.65, 1.5]
     classes: {head: [spike], stem: [straw], leaf: [straw]}
@@ -42,7 +42,7 @@ data:
     unlabelled: true
   - path: wheat-vegetation
     credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
-    share: 7
+    share: 3
     ripened: 0.2
     zoom: [0.55, 1.3]
     classes: {vegetation: [spike, straw]}
@@ -51,13 +51,13 @@ data:
   - &field
     path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 20
+    share: 17
     ripened: 0.1
     zoom: [0.8, 1.2]
   # As from a higher camera, or a longer way ahead.
   - <<: *field
-    share: 7
-    ripened: 0.4
+    share: 8
+    ripened: 0.55
     zoom: [0.45, 0.8]
   # What is no rice is turned golden too, so that gold alone does not mean crop.
   - path: tomato-laboro/train.json

@@ -25,9 +25,10 @@ RESHOT_SHARE = 0.4
 INVENTED_DEPTH_SHARE = 0.5
 """Invented depth tells nothing about the labels, so only this share of the crops that have it keep it."""
 STRAW_MARGIN = 0.55
-"""Added to straw's logit in training alone. Straw is the commonest label, and would take every pixel in doubt.
+"""Added to straw's logit in training alone, in the crops that have straw labelled.
 
-This is the logit adjustment of Menon et al., 2021; its size was chosen on the wheat validation tiles.
+There it is the commonest label, and would take every pixel in doubt. This is the logit adjustment of Menon et al.,
+2021; its size was chosen on the wheat validation tiles.
 """
 LABEL_LOGIT = 1.5
 """Added to a teacher's logits of the classes that a pixel's label allows."""
@@ -55,12 +56,15 @@ class Segmentation(Task):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         classes = self.network.config.classes
         logits = self.predict(*self.inputs(batch)).float().contiguous()
-        margins = torch.tensor([STRAW_MARGIN * (name == "straw") for name in classes])[:, None, None]
         step = batch["labels"].shape[1] // logits.shape[2]
         labels = batch["labels"][:, step // 2 :: step, step // 2 :: step].flatten(1).long()
         allowed = batch["allowed"].mT.gather(2, labels[:, None].expand(-1, len(classes), -1)).view(logits.shape)
         spike = classes.index("spike") if "spike" in classes else None
-        terms = losses.segmentation_loss(logits + margins.to(logits.device, non_blocking=True), allowed, spike)
+        margins = torch.zeros_like(logits[..., :1, :1])
+        if "straw" in classes:
+            straw = allowed[:, classes.index("straw")] & (allowed.sum(1) == 1)
+            margins[:, classes.index("straw"), 0, 0] = STRAW_MARGIN * straw.flatten(1).any(1)
+        terms = losses.segmentation_loss(logits + margins, allowed, spike)
         if self.distillation:
             taught = upsample(self._teachers_logits(self.distillation, batch), logits) + LABEL_LOGIT * allowed
             terms["teacher"] = 2 * F.cross_entropy(logits, taught.softmax(1))
