@@ -1,12 +1,14 @@
-# The shipped segmenter. docs/training.md says where each data set comes from, and how to render the simulated ones.
+# The shipped segmenter. docs/models.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 15000
-batch: 64
+steps: 38000
+batch: 10
 crop: 192
 optimizer: muon
-learning_rate: 0.002
-teacher: {steps: 3000, batch: 32, crop: 288, learning_rate: 0.001, rate_factors: {color_stem: 0.15, color_stages: 0.15}}
+learning_rate: 0.0015
+rate_factors:
+  color_stem: 0.4
+  color_stages: 0.7
 terms: >-
   Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice, wheat and room photos
   state no terms.
@@ -27,8 +29,7 @@ data:
     ripened: 1
     zoom: [0.08, 0.4]
     classes: {other: [straw]}
-  - &wheat
-    path: wheat/train
+  - path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
     share: 26
     ripened: 0.15
@@ -36,10 +37,6 @@ data:
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
-  - <<: *wheat
-    path: wheat/unlabelled
-    share: 15
-    unlabelled: true
   - path: wheat-vegetation
     credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
     share: 3

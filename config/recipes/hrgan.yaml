@@ -1,14 +1,13 @@
-# The shipped highlight remover. docs/training.md says where each data set comes from.
+# The shipped highlight remover. docs/models.md says where each data set comes from.
 network: hrgan
 start: scratch
-steps: 3000
-batch: 32
+steps: 15000
+batch: 8
 crop: 128
 optimizer: muon
 learning_rate: 0.003
 weight_decay: 0.05
 detector: permissive
-perceptual_weight: 0
 terms: >-
   Commercial use allowed, with credit to Wu, Wang, Liu and Sun, 2023 (CC BY 4.0).
 data:

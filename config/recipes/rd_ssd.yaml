@@ -1,15 +1,14 @@
 # The shipped detector. docs/models.md says where each data set comes from, and how to render the simulated ones.
 network: rd_ssd
 start: imagenet
-steps: 15000
-batch: 64
+steps: 55000
+batch: 14
 crop: 256
 optimizer: muon
-learning_rate: 0.002
+learning_rate: 0.0014
 weight_decay: 0.1
 rate_factors:
   color.trunk.0: 0.7
-teacher: {steps: 3000, batch: 48, learning_rate: 0.001, rate_factors: {color.trunk.0: 0.15}}
 terms: >-
   Non-commercial, share-alike: trained on Laboro Tomato and tomatOD (both CC BY-NC-SA 4.0). The rice and room photos
   state no terms.

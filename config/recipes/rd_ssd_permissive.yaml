@@ -1,15 +1,17 @@
 # The detector for commercial use: only the simulator, and photos in the public domain or under CC BY.
 network: rd_ssd
 start: imagenet
-steps: 6000
-batch: 64
+steps: 11000
+batch: 14
 crop: 256
 optimizer: muon
-learning_rate: 0.0015
-weight_decay: 0.1
+learning_rate: 0.001
 rate_factors:
-  color.trunk.0: 0.5
-teacher: {steps: 2000, batch: 48, learning_rate: 0.001, rate_factors: {color.trunk.0: 0.15}}
+  # With few real photos, the pretrained layers carry over to other farms best if they change little.
+  color.trunk.0.0.0: 0
+  color.trunk.0.0.1: 0
+  color.trunk.0.0.2: 0
+  color.trunk.0: 0.35
 terms: >-
   Commercial use allowed, with credit to Wu, Wang, Liu and Sun, 2023 (CC BY 4.0).
 data:

@@ -17,7 +17,7 @@ def train(
 ) -> None:
     """Train one network from a recipe."""
     from rgbd_perception.training.comparison import compare, to_table
-    from rgbd_perception.training.loop import TEACHER_FOLDER, Training
+    from rgbd_perception.training.loop import Training
     from rgbd_perception.training.recipe import Recipe
     from rgbd_perception.training.validation import FEWEST_PHOTOS
 
@@ -30,18 +30,13 @@ def train(
         source.path = data / source.path.expanduser()
         source.depth = source.depth and data / source.depth.expanduser()
         source.stems = source.stems and file.parent / source.stems.expanduser()
-
-    def run(recipe: Recipe, folder: Path) -> Training:
-        training = Training(recipe, folder)
-        steps = f"from step {training.step} to {recipe.steps}"
-        print(f"Training {recipe.network} {steps}; losses go to {folder / 'log.jsonl'}", flush=True)
-        for _ in progress(training.run(), "Training", recipe.steps, training.step):
-            pass
-        return training
-
-    if plan.teacher:
-        run(plan.for_teacher(), out / TEACHER_FOLDER)
-    training = run(plan, out)
+    training = Training(plan, out)
+    print(
+        f"Training {plan.network} from step {training.step} to {plan.steps}; losses go to {out / 'log.jsonl'}",
+        flush=True,
+    )
+    for _ in progress(training.run(), "Training", plan.steps, training.step):
+        pass
     if training.fine_tunes:
         print(to_table(list(compare(plan.network, plan.start, str(training.weights), training.validation))))
         if not training.validation:

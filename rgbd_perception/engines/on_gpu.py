@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -41,7 +40,6 @@ class _Images:
     def __init__(self, color: Tensor, depth_m: Tensor) -> None:
         self._color, self._depth_m = color[None], depth_m[None, None]
         self._constant: Tensor | None = None
-        self._streams: dict[str, torch.cuda.Stream] = defaultdict(torch.cuda.Stream)
 
     def color(self, size: Size) -> Tensor:
         """As `frame.resize_color` does."""
@@ -71,19 +69,8 @@ class _Images:
         return self._constant
 
     def beside(self, work: Callable[[], Any]) -> Callable[[], Any]:
-        """On a stream of its own. These networks' kernels are too small to fill a GPU one at a time."""
-        stream = self._streams[work.__name__] if self._color.is_cuda else None
-        if stream is not None:
-            stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            result = work()
-
-        def wait() -> Any:
-            if stream is not None:
-                torch.cuda.current_stream().wait_stream(stream)
-            return result
-
-        return wait
+        result = work()
+        return lambda: result
 
 
 def _captured(forward: Callable[[], Outputs]) -> Callable[[], Outputs]:
@@ -133,13 +120,12 @@ class _ForOneSize:
         seen, outputs = self._route.run(self._images, self._size, self._stages), {}
         if seen.correction is not None:
             outputs["correction"] = seen.correction.float()
-        mask = self._images.beside(seen.mask) if "segment" in self._stages else None
+        if "segment" in self._stages:
+            outputs["mask"] = seen.mask()
         if "detect" in self._stages:
             predictions = seen.predictions()
             likely = predictions[FRUIT].argsort(descending=True, stable=True)[:MAX_CANDIDATES]
             outputs["predictions"] = predictions.index_select(1, likely)
-        if mask:
-            outputs["mask"] = mask()
         return outputs
 
     def __call__(self, frame: RgbdFrame) -> dict[str, np.ndarray]:

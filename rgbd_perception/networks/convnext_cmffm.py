@@ -17,7 +17,6 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
-    load_cut_to_fit,
     relief,
     upsample,
 )
@@ -43,8 +42,6 @@ class SegmenterConfig(NetworkConfig):
     classes: tuple[str, ...] = RICE_CLASSES
     canopy_relief: bool = False
     """Whether the depth branch also gets each pixel's height over its wider surroundings."""
-    color_kernel: int = 7
-    color_mlp_ratios: tuple[int, int, int, int] = (4, 4, 4, 4)
     first_fused_stage: Literal[0, 1] = 0
     """Depth joins at this stage, counted from 0. Fusing the first, finest one takes a third of the time."""
 
@@ -118,18 +115,20 @@ class ConvNeXtCMFFM(Network):
         self._layers = layers if config.foldable else {}
         color = ConvNeXt(depths=config.color_blocks, dims=widths, **self._layers)
         del color.head
-        shapes = zip(config.color_blocks, widths, config.color_mlp_ratios, strict=True)
-        for stage, (count, channels, ratio) in zip(color.stages, shapes, strict=True):
-            stage.blocks = self._blocks(count, channels, config.color_kernel, ratio)
         if pretrained:
-            load_cut_to_fit(color, timm.create_model(config.backbone, pretrained=True).state_dict())
+            # timm stores some MLPs as 1x1 convolutions and some as linear layers; only the shape differs.
+            source = timm.create_model(config.backbone, pretrained=True).state_dict()
+            color.load_state_dict(
+                {name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()}
+            )
         first = config.first_fused_stage
         fused_widths, patch = widths[first:], 4 * 2**first // config.depth_stride
+        # timm builds four stages, of which the last is cut off if depth joins late.
         depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=fused_widths + widths[:first], **self._layers)
         depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, fused_widths[0], patch, patch)
         depth.stages = depth.stages[: len(fused_widths)]
         for stage, channels, count in zip(depth.stages, fused_widths, config.depth_blocks[first:], strict=True):
-            stage.blocks = self._blocks(count, channels, config.depth_kernel, config.depth_mlp_ratio)
+            stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
         # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
         nn.init.constant_(depth.stem.get_parameter("1.weight"), 0.1)
         self.color_stem, self.color_stages = color.stem, color.stages
@@ -155,9 +154,15 @@ class ConvNeXtCMFFM(Network):
                 variance.div_(shrink**2)
         super().ready_for_fp16()
 
-    def _blocks(self, count: int, channels: int, kernel: int, mlp_ratio: int) -> nn.Sequential:
-        options: dict[str, Any] = self._layers | {"kernel_size": kernel, "mlp_ratio": mlp_ratio, "ls_init_value": 0.1}
-        return nn.Sequential(*(ConvNeXtBlock(channels, **options) for _ in range(count)))
+    def _depth_block(self, channels: int) -> nn.Module:
+        config = self.config
+        return ConvNeXtBlock(
+            channels,
+            kernel_size=config.depth_kernel,
+            mlp_ratio=config.depth_mlp_ratio,
+            ls_init_value=0.1,
+            **self._layers,
+        )
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
         return self.unfold(self.cell_logits(color, depth_m))
@@ -213,35 +218,17 @@ PRESETS = {
         input_size=(416, 224),
         enlarge=False,
         backbone="convnext_atto.d2_in1k",
-        widths=(40, 80, 160, 192),
+        widths=(40, 80, 160, 320),
         color_blocks=(1, 2, 3, 1),
-        color_kernel=5,
-        color_mlp_ratios=(2, 4, 4, 2),
         first_fused_stage=1,
         depth_blocks=(0, 1, 0, 0),
         depth_kernel=3,
         depth_mlp_ratio=1,
         depth_stride=4,
-        reduction=8,
+        reduction=10,
         decoder_width=32,
         foldable=True,
         output_stride=1,
-        canopy_relief=True,
-    ),
-    "teacher": SegmenterConfig(
-        input_size=(624, 336),
-        backbone="convnext_tiny.in12k_ft_in1k",
-        widths=(96, 192, 384, 768),
-        color_blocks=(3, 3, 9, 3),
-        first_fused_stage=1,
-        depth_blocks=(0, 1, 1, 0),
-        depth_kernel=3,
-        depth_mlp_ratio=1,
-        depth_stride=4,
-        reduction=8,
-        decoder_width=96,
-        foldable=False,
-        output_stride=2,
         canopy_relief=True,
     ),
 }

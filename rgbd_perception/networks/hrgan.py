@@ -181,6 +181,7 @@ PRESETS = {
         width=16,
         lstm_kernel=1,
         generator_widths=(16, 32, 48),
+        generator_blocks=1,
         discriminator_width=16,
         norm=True,
         gate=(0.04, 0.2),

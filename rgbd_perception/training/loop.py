@@ -32,7 +32,7 @@ from rgbd_perception.training.recipe import Recipe
 from rgbd_perception.training.run_folder import RunFolder
 from rgbd_perception.training.start import starting_point
 from rgbd_perception.training.tasks import TASKS
-from rgbd_perception.training.tasks.task import Batch, Distillation, as_input
+from rgbd_perception.training.tasks.task import Batch, as_input
 from rgbd_perception.training.validation import set_aside
 
 SAVE_EVERY_S = 60
@@ -41,7 +41,6 @@ CALIBRATION_BATCHES = 6
 VALIDATIONS, FEWEST_STEPS_BETWEEN = 10, 50
 STEPS_A_VALIDATION_BATCH, MOST_VALIDATION_BATCHES = 50, 24
 MOST_WORKERS = 12
-TEACHER_FOLDER = "teacher"
 
 
 def _as_worker(_index: int) -> None:
@@ -49,8 +48,6 @@ def _as_worker(_index: int) -> None:
 
 
 class Training:
-    """A recipe's teacher must have been trained already, into TEACHER_FOLDER."""
-
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.recipe, self._folder, self.step = recipe, RunFolder(folder, recipe), 0
         self.weights = self._folder.weights
@@ -87,10 +84,6 @@ class Training:
         self._task = TASKS[recipe.network](network, recipe)
         if remembers:
             self._task.original = precision.mixed_precision(copy.deepcopy(network), self._device)
-        if recipe.teacher:
-            teacher = load_network(Checkpoint.open(folder / TEACHER_FOLDER / self.weights.name, recipe.network))
-            teacher.to(self._device, memory_format=torch.channels_last)
-            self._task.distillation = Distillation(precision.mixed_precision(teacher, self._device), teacher.config)
         self._task.train().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._clean = Cleaner(network.config, self._device) if self._task.follows_hrgan else None
         self._optimizers = make_optimizers(self._task, recipe)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from rgbd_perception.datasets.source import DataSource
-from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.cards import NetworkName
-from rgbd_perception.yaml_files import validated
 
 
 class Recipe(BaseModel):
@@ -35,8 +33,6 @@ class Recipe(BaseModel):
     """Of HRGAN's VGG16 loss. At 0, VGG16 is not downloaded."""
     detector: str = ""
     """For HRGAN: a detector whose loss on the corrected images counts too. `shipped`, `permissive` or a path."""
-    teacher: dict[str, Any] = {}
-    """If given, the `teacher` preset is trained first, with these fields in place of the recipe's, and distilled."""
     seed: int = Field(0, ge=0)
     terms: str = ""
     remember: bool = True
@@ -44,16 +40,3 @@ class Recipe(BaseModel):
     data: list[DataSource] = Field(min_length=1)
     validation: list[DataSource] = []
     """Without any, some of the data's photos are set aside."""
-
-    @model_validator(mode="after")
-    def _all_data_teaches(self) -> Recipe:
-        if not self.teacher and any(source.unlabelled for source in self.data):
-            raise ValueError("data that is `unlabelled` needs a `teacher`")
-        return self
-
-    def for_teacher(self) -> Recipe:
-        if self.network == "hrgan":
-            raise PerceptionError("hrgan has no teacher: its clean images are exact already")
-        own = {"preset": "teacher", "start": "imagenet", "changes": {}, "rate_factors": {}, "teacher": {}}
-        labelled = [source for source in self.data if not source.unlabelled]
-        return validated(Recipe, dict(self) | own | {"data": labelled} | self.teacher, "the recipe's teacher")

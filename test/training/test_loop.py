@@ -127,32 +127,6 @@ def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, t
     }
 
 
-@pytest.mark.parametrize("network", ["rd_ssd", "convnext_cmffm"])
-def test_a_teacher_is_trained_first_and_then_distilled(network, frames, tmp_path):
-    data = [{"path": frames}] + [{"path": frames / "color", "unlabelled": True}] * (network == "convnext_cmffm")
-    teacher = {"start": "scratch", "steps": 1, "changes": {"backbone": "convnext_atto"}}
-    if network == "convnext_cmffm":
-        teacher["changes"] = {"widths": [16] * 4, "color_blocks": [1] * 4}
-    plan = recipe(network, frames, steps=2, data=data, teacher=teacher)
-    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(plan.model_dump(mode="json")))
-    assert command("train", tmp_path / "mine.yaml", "--out", tmp_path / "run") == 0
-    cards = [read_card(tmp_path / folder / f"{network}.safetensors") for folder in ("run/teacher", "run")]
-    assert [(card.preset, card.steps, "color" in card.data) for card in cards] == [
-        ("teacher", 1, False),
-        ("compact", 2, network == "convnext_cmffm"),
-    ]
-    assert read_lines(tmp_path / "run/log.jsonl")[-1]["teacher"] > 0
-
-
-@pytest.mark.parametrize(
-    ("network", "changes", "message"),
-    [("rd_ssd", {"teacher": {"steps": 1}}, "only a segmenter"), ("convnext_cmffm", {}, "needs a `teacher`")],
-)
-def test_photos_without_labels_are_refused_where_they_would_teach_nothing(network, changes, message, frames, tmp_path):
-    with pytest.raises((PerceptionError, ValueError), match=message):
-        loop.Training(recipe(network, frames, data=[{"path": frames, "unlabelled": True}], **changes), tmp_path)
-
-
 def test_every_bad_file_is_named_before_training(frames, tmp_path):
     shutil.copytree(frames, tmp_path / "data")
     (tmp_path / "data/color/000000.png").write_bytes(b"")
@@ -206,5 +180,4 @@ def test_shipped_recipes_are_valid_and_use_no_validation_data(network):
     ARCHITECTURES[plan.network].config_type(
         **ARCHITECTURES[plan.network].presets[plan.preset].model_dump() | plan.changes
     )
-    assert not plan.teacher or plan.for_teacher().preset == "teacher"
     assert not [source.path for source in plan.data if {"val", "test"} & {source.path.stem, *source.path.parts}]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from rgbd_perception.datasets.augmentation import augment
 from rgbd_perception.datasets.augmentation.light import Shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
-from rgbd_perception.networks.cards import NetworkConfig
 from rgbd_perception.networks.common import Network
 from rgbd_perception.training.recipe import Recipe
 
@@ -39,13 +38,6 @@ def as_input(images: Tensor) -> Tensor:
     return images.permute(0, 3, 1, 2) / 255
 
 
-class Distillation(NamedTuple):
-    """A larger network, trained on the same data, whose answers the network learns beside the labels."""
-
-    teacher: Callable[..., Any]
-    config: NetworkConfig
-
-
 class Task(nn.Module):
     """Called on a batch, gives the terms of the loss by name."""
 
@@ -64,7 +56,6 @@ class Task(nn.Module):
         self.network = network
         self.original: Callable[..., Any] | None = None
         """The network as it began. It stands in for the labels that the data lacks."""
-        self.distillation: Distillation | None = None
 
     @staticmethod
     def complete(sample: Sample) -> Sample:
@@ -87,13 +78,12 @@ class Task(nn.Module):
 
     @torch.no_grad()
     def mean_loss(self, network: nn.Module, batches: Sequence[Batch]) -> float:
-        """Of another form of the network, against the labels alone."""
-        own = self.predict, self.distillation
-        self.predict, self.distillation = network.eval().__call__, None  # type: ignore[method-assign]
+        """Of another form of the network."""
+        own, self.predict = self.predict, network.eval().__call__  # type: ignore[method-assign]
         try:
             return sum(term.item() for batch in batches for term in self(batch).values()) / len(batches)
         finally:
-            self.predict, self.distillation = own  # type: ignore[method-assign]
+            self.predict = own  # type: ignore[method-assign]
 
     def predict(self, *inputs: Tensor) -> Any:
         """The network's output. The loop puts a mixed-precision form of it here."""
