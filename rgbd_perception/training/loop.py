@@ -40,11 +40,6 @@ WARM_UP_SHARE = 0.03
 CALIBRATION_BATCHES = 6
 VALIDATIONS, FEWEST_STEPS_BETWEEN = 10, 50
 STEPS_A_VALIDATION_BATCH, MOST_VALIDATION_BATCHES = 50, 24
-MOST_WORKERS = 12
-
-
-def _as_worker(_index: int) -> None:
-    os.nice(5)  # The process that feeds the GPU comes first.
 
 
 class Training:
@@ -57,7 +52,6 @@ class Training:
         )
         self._first_steps, self._best_loss = self._card.steps, math.inf
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        torch.backends.cudnn.benchmark = True  # Every crop has one size.
         cv2.setNumThreads(1)  # Crops are too small to share out, and its idle threads spin.
         classes = getattr(network.config, "classes", RICE_CLASSES)
         self.fine_tunes = trained and not recipe.changes.get("classes")
@@ -105,11 +99,13 @@ class Training:
     def run(self) -> Iterator[float]:
         """Trains to the end, and yields the loss of each step."""
         last = self.recipe.steps
+        workers = min(12, (os.cpu_count() or 1) - 1) if self._device == "cuda" else 0
+        options: dict[str, Any] = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
         sums: Counter[str] = Counter()
         saved_at, saved_step = time.monotonic(), self.step
         if not self.step:
             self._save_state()  # A disk that cannot take it says so now, and weights never lie there without a state.
-        for batch in self._load(range(self.step, last)):
+        for batch in torch.utils.data.DataLoader(self._batches, None, sampler=range(self.step, last), **options):
             terms = self._take_step(self._on_device(batch))
             sums.update(terms)
             validates = (
@@ -120,14 +116,6 @@ class Training:
                 self._save(means | ({"validation": self._validation_loss()} if validates else {}))
                 sums, saved_at, saved_step = Counter(), time.monotonic(), self.step
             yield sum(terms.values())
-
-    def _load(self, steps: range) -> Iterable[Batch]:
-        """Beside a GPU, the other cores prepare the batches."""
-        workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)) - 1) if self._device == "cuda" else 0
-        options: dict[str, Any] = {"multiprocessing_context": "fork", "worker_init_fn": _as_worker, "pin_memory": True}
-        return torch.utils.data.DataLoader(
-            self._batches, None, sampler=steps, num_workers=workers, **(options if workers else {})
-        )
 
     def _take_step(self, batch: Batch) -> dict[str, float]:
         progress = (self.step + 1) / (self.recipe.steps + 1)
@@ -154,7 +142,7 @@ class Training:
         return values
 
     def _on_device(self, batch: Batch) -> Batch:
-        batch = {key: value.to(self._device, non_blocking=True) for key, value in batch.items()}
+        batch = {key: value.to(self._device) for key, value in batch.items()}
         batch |= {key: as_input(batch[key]) for key in ("color", "clean") if key in batch}
         if self._clean:
             self._clean(batch)

@@ -34,7 +34,7 @@ def _trace(job: Job, int8: bool) -> bytes:
     stage = reference.in_int8() if int8 else reference
     small = reference.example(TRACING_SIZE if job.checkpoint.inputs.keep_aspect else job.size)
     with Rewrites():  # As a function: as a module, each layer would become a script module, which doubles the time.
-        traced = torch.jit.trace(lambda *inputs: stage(*inputs), small, check_trace=False)
+        traced = torch.jit.trace(lambda *inputs: stage(*inputs), small, check_trace=False)  # noqa: PLW0108
     shapes = [
         [-1 if axis in sized else length for axis, length in enumerate(tensor.shape)]
         for tensor, sized in zip(small, stage.sized_axes, strict=True)

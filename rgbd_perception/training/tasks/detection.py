@@ -110,7 +110,7 @@ def detection_losses(
     """`stand_in` holds another network's predictions, for the labels that a fruit lacks."""
     config, predictions = network.config, raw.priors.float()
     height, width = batch["color"].shape[2:]
-    priors = network.priors(width, height).to(predictions.device, non_blocking=True)
+    priors = network.priors(width, height).to(predictions.device)
     as_in_paper = config.trunk == "ssd300"
     own = priors.chunk(2)[0]  # The branches have the same priors, so one matching serves both.
     guesses = None if as_in_paper else from_offsets(predictions.detach()[:, : len(own), BOX].mT, own.T[None]).mT
