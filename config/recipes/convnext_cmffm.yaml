@@ -25,9 +25,9 @@ data:
     from_above: true
   # The tiles are close-ups of a closed canopy. From a header, spikes are this small, and no ground shows between them.
   - <<: *panicles
-    share: 9
+    share: 4
     ripened: 1
-    zoom: [0.08, 0.4]
+    zoom: [0.08, 0.3]
     classes: {other: [straw]}
   - path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
@@ -48,13 +48,13 @@ data:
   - &field
     path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 17
-    ripened: 0.1
+    share: 14
+    ripened: 0.2
     zoom: [0.8, 1.2]
   # As from a higher camera, or a longer way ahead.
   - <<: *field
-    share: 8
-    ripened: 0.55
+    share: 12
+    ripened: 0.65
     zoom: [0.45, 0.8]
   # What is no rice is turned golden too, so that gold alone does not mean crop.
   - path: tomato-laboro/train.json

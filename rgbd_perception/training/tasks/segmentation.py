@@ -38,7 +38,7 @@ class Segmentation(Task):
         labels = {"labels": crop.labels, "allowed": dataset.allowed}
         frame = crop.frame
         if rng.uniform() < dataset.source.ripened:
-            frame = replace(frame, color=ripen(rng, frame.color))
+            frame = replace(frame, color=ripen(rng, frame.color, plants=crop.labels > 0))
         if dataset.source.invent_depth and rng.uniform() > INVENTED_DEPTH_SHARE:
             frame = replace(frame, depth_m=np.zeros_like(frame.depth_m))
         if rng.uniform() < RESHOT_SHARE:
