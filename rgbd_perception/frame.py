@@ -98,7 +98,7 @@ class Camera:
             )
         return None
 
-    @property
+    @cached_property
     def distorts(self) -> bool:
         """A fisheye is no pinhole, even where all its terms are zero."""
         return self.distortion_model == FISHEYE or any(self.distortion)
@@ -136,7 +136,8 @@ class Camera:
 
     def rays(self, pixels_uv: np.ndarray) -> np.ndarray:
         """The point at a depth of 1 m behind each pixel: (..., 2) to (..., 3)."""
-        rays = np.ones((*pixels_uv.shape[:-1], 3), np.float32)
+        rays = np.empty((*pixels_uv.shape[:-1], 3), np.float32)
+        rays[..., 2] = 1
         if self.distorts and pixels_uv.size:
             undistort = cv2.fisheye.undistortPoints if self.distortion_model == FISHEYE else cv2.undistortPoints
             flat = pixels_uv.reshape(-1, 1, 2).astype(np.float64)
@@ -203,7 +204,7 @@ class RgbdFrame:
         """The share of the image that has depth, from a sample of its pixels."""
         return 0.0 if self.depth_m is None else float(np.mean(self.depth_m[::4, ::4] > 0))
 
-    @property
+    @cached_property
     def blindness(self) -> str | None:
         """Why this frame can give no 3D results, if so."""
         if self.fault:

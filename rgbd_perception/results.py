@@ -67,7 +67,10 @@ class Tomatoes:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray) -> Tomatoes:
-        return self.with_columns(**{name: column[rows] for name, column in vars(self).items()})
+        some = object.__new__(Tomatoes)
+        vars(some).update({name: column[rows] for name, column in vars(self).items()})
+        some._check(("scores",))
+        return some
 
     def with_columns(self, **columns: np.ndarray) -> Tomatoes:
         """As `dataclasses.replace`, but it checks the new columns alone. A frame makes about ten such copies."""

@@ -40,7 +40,7 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     if frame.blindness and not tomatoes.located.any():
         return Result(tomatoes, fault=fault)
 
-    rows = np.flatnonzero(offered)
+    rows = offered.nonzero()[0]
     targets = tomatoes[rows[lengths(from_arm_m[rows]).argsort()]]
     order = picking_order(targets, tomatoes)
     return Result(tomatoes, targets, grasps=targets[order[np.isfinite(targets.approaches[order, 0])]], fault=fault)

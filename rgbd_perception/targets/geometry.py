@@ -1,8 +1,26 @@
-"""Small pieces of geometry that the other files share."""
+"""Small pieces of geometry that the other files share.
+
+A frame has a few dozen fruit, so its time goes into the number of calls and not into arithmetic. The networks have just
+emptied the CPU's caches, and the first call of a helper such as `np.clip`, `np.mean` or SciPy's `cdist` then costs 20 to
+40 µs. So the code that runs in every frame keeps to plain ufuncs, `@`, `sum` and `np.linalg.inv`.
+"""
 
 from __future__ import annotations
 
 import numpy as np
+
+IDENTITY = np.eye(3)
+_FORWARD = IDENTITY[2]
+
+
+def between(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """As `np.clip`."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+def ramp(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    """0 up to the first end, 1 from the second, and straight in between."""
+    return between((values - ends[0]) / (ends[1] - ends[0]), 0.0, 1.0)
 
 
 def dots(vectors: np.ndarray, many: np.ndarray) -> np.ndarray:
@@ -11,8 +29,13 @@ def dots(vectors: np.ndarray, many: np.ndarray) -> np.ndarray:
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:
-    """`np.linalg.norm` over axis 1, in a third of its time."""
-    return np.sqrt(np.einsum("nc...,nc...->n...", vectors, vectors))
+    """Of vectors along axis 1."""
+    return np.sqrt(np.add.reduce(vectors * vectors, 1))
+
+
+def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """From each of the first points to each of the second."""
+    return lengths(first[:, :, None] - second.T.copy())
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -28,8 +51,8 @@ def moved(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:
 def sight_frames(points_m: np.ndarray) -> np.ndarray:
     """For each point, the optical frame turned by the least rotation that makes z point at it: (N, 3, 3)."""
     sights = unit(points_m)
-    halfway = sights + np.array([0, 0, 1])
-    frames = np.eye(3) - halfway[:, :, None] * halfway[:, None] / halfway[:, 2:, None]
+    halfway = sights + _FORWARD
+    frames = IDENTITY - halfway[:, :, None] * halfway[:, None] / halfway[:, 2:, None]
     frames[:, :, 2] = sights
     return frames
 

@@ -9,11 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets.geometry import lengths, unit
+from rgbd_perception.targets.geometry import distances, lengths, unit
 from rgbd_perception.targets.locate import locate
 from rgbd_perception.targets.track.matching import MOST_RIPENESS_STEP
 from rgbd_perception.targets.track.sightings import ripeness_of
@@ -37,9 +36,10 @@ def one_box_a_fruit(tomatoes: Tomatoes, frame: RgbdFrame, foresee: Callable[[], 
     if len(tomatoes) < 2 or frame.camera is None:
         return tomatoes
     sure, same = tomatoes.scores >= SURE_SCORE, _same_sphere(tomatoes)
-    np.fill_diagonal(same, False)
-    parts = same & _centred_in(tomatoes.boxes_xyxy) if same.any() else same
     large = (tomatoes.boxes_xyxy[:, 2:] - tomatoes.boxes_xyxy[:, :2]).max(axis=1) > CLOSE_UP * frame.camera.fx
+    if not (same.any() or large.any()):
+        return tomatoes
+    parts = same & _centred_in(tomatoes.boxes_xyxy) if same.any() else same
     if (sure & large).any() and (close := _close_up_spheres(tomatoes[sure], large[sure], frame, foresee)):
         inside = _inside(tomatoes, frame, *close).astype(int)
         parts = (parts | (inside.T @ inside > 0)) & ~np.eye(len(tomatoes), dtype=bool)
@@ -62,7 +62,9 @@ def _centred_in(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 def _same_sphere(tomatoes: Tomatoes) -> np.ndarray:
     radii_m = tomatoes.diameters_m / 2
-    return cdist(tomatoes.positions_m, tomatoes.positions_m) < SAME_FRUIT * (radii_m[:, None] + radii_m)
+    same = distances(tomatoes.positions_m, tomatoes.positions_m) < SAME_FRUIT * (radii_m[:, None] + radii_m)
+    same.flat[:: len(same) + 1] = False  # The diagonal.
+    return same
 
 
 def _close_up_spheres(
@@ -98,7 +100,7 @@ def _inside(
     cosines = np.einsum("si,bip->sbp", unit(centres_m), directions)
     aside = np.sqrt(np.maximum(1 - cosines**2, 0)) * (2 * lengths(centres_m) / spans_m)[:, None, None]  # In radii.
     on_sphere = (aside[..., 0] < 0.85) & (aside[..., 1:].max(axis=2) < MOST_OVERHANG)
-    elsewhere = cdist(centres_m, tomatoes.positions_m) > spans_m[:, None] / 2
+    elsewhere = distances(centres_m, tomatoes.positions_m) > spans_m[:, None] / 2
     return on_sphere & ~elsewhere & (np.abs(ripeness_of(tomatoes) - ripeness[:, None]) < MOST_RIPENESS_STEP)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rgbd_perception.results import MATURITIES, Tomatoes
 from rgbd_perception.settings import PipelineSettings
+from rgbd_perception.targets.geometry import lengths
 from rgbd_perception.targets.track.sightings import ripeness_of
 
 SURELY_RIPE = 0.85
@@ -21,21 +22,22 @@ def why_not(
 
     `seen_now` is the same fruit as this frame alone shows them. `from_arm_m` is their positions in `reach_frame`.
     """
-    outside = np.zeros(len(tracked), bool)
+    never = np.zeros(len(tracked), bool)
+    outside = never
     if settings.workspace.strip():
         low_m, high_m = np.array(settings.workspace.split(), float).reshape(2, 3)
         outside = ((from_arm_m < low_m) | (from_arm_m > high_m)).any(axis=1)
     reasons = {
         "unripe": ~(_ripe(tracked, settings, SURELY_RIPE) & _ripe(seen_now, settings, LIKELY_RIPE)),
         "no position": ~tracked.located,
-        "fault": np.full(len(tracked), fault),
+        "fault": ~never if fault else never,
         "failed": tracked.failures >= settings.max_attempts,
-        "out of reach": np.linalg.norm(from_arm_m, axis=1) > settings.reach,
+        "out of reach": lengths(from_arm_m) > settings.reach,
         "outside workspace": outside,
         "occluded": tracked.occluded,
         "not tracked": tracked.ids == "",
         "unsteady": ~tracked.steady,
-        "": np.ones(len(tracked), bool),
+        "": ~never,
     }
     return np.array(list(reasons))[np.array(list(reasons.values())).argmax(axis=0)]
 

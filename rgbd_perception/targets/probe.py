@@ -17,11 +17,10 @@ WIDEST_RAY = 2.5
 def depth_along(frame: RgbdFrame, rays: np.ndarray) -> np.ndarray:
     """The depth that each of (fruit, xyz, ray) meets: 0 where unknown, and OUT_OF_VIEW outside the image."""
     assert frame.depth_m is not None and frame.camera is not None
-    camera = frame.camera
-    pinhole, lens_map = _undistorted(camera) if camera.distorts else (camera.matrix, None)
-    u, v, z = (pinhole.astype(np.float32) @ rays.astype(np.float32, copy=False)).swapaxes(0, 1)
-    z = np.maximum(z, np.float32(1e-6))
-    pixels = u / z, v / z
+    pinhole, lens_map = _undistorted(frame.camera)
+    projected = pinhole @ rays.astype(np.float32, copy=False)
+    z = np.maximum(projected[:, 2], 1e-6)
+    pixels = projected[:, 0] / z, projected[:, 1] / z
     if lens_map is not None:
         return _look_up(frame.depth_m, _look_up(lens_map, *pixels), None)
     return _look_up(frame.depth_m, *pixels)
@@ -39,8 +38,10 @@ def view_limits(camera: Camera) -> np.ndarray:
 
 
 @functools.lru_cache(4)
-def _undistorted(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """A pinhole camera that sees all that `camera` does, and the real pixel behind each of its pixels."""
+def _undistorted(camera: Camera) -> tuple[np.ndarray, np.ndarray | None]:
+    """A pinhole camera that sees all that `camera` does, and the real pixel behind each of its own, if they differ."""
+    if not camera.distorts:
+        return camera.matrix.astype(np.float32), None
     corners = camera.rays(np.array([(u, v) for u in (0, camera.width) for v in (0, camera.height)], float))[:, :2]
     edge = np.vstack([corners, view_limits(camera).reshape(2, 2)]).clip(-WIDEST_RAY, WIDEST_RAY) * (
         camera.fx,
@@ -51,4 +52,4 @@ def _undistorted(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     make_map = (cv2.fisheye if camera.distortion_model == "equidistant" else cv2).initUndistortRectifyMap
     size = tuple(np.ceil(high - low).astype(int).tolist())
     u, v = make_map(camera.matrix, np.array(camera.distortion or 4 * [0.0]), np.eye(3), pinhole, size, cv2.CV_32FC1)
-    return pinhole, np.dstack([u, v])
+    return pinhole.astype(np.float32), np.dstack([u, v])

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit, logit
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import OCCLUDED_ABOVE, Tomatoes
-from rgbd_perception.targets.geometry import dots, lengths, sight_frames, unit
-from rgbd_perception.targets.locate.samples import BoxSamples, sample_boxes
+from rgbd_perception.targets.geometry import IDENTITY, between, dots, lengths, sight_frames, unit
+from rgbd_perception.targets.locate.samples import GRID, BoxSamples, sample_boxes
 from rgbd_perception.targets.locate.shape import LEAST_SKIN_WEIGHT, RIM, Shapes, find_shapes
 from rgbd_perception.targets.locate.sphere_fit import DIAMETER_RANGE_M, SKIN_M, Spheres, fit_spheres
 from rgbd_perception.targets.probe import depth_along
@@ -46,8 +45,7 @@ def locate(tomatoes: Tomatoes, frame: RgbdFrame) -> Tomatoes:
     trusted &= (2 * shapes.radii_m > DIAMETER_RANGE_M[0]) & (2 * shapes.radii_m < DIAMETER_RANGE_M[1])
     trusted &= _is_curved(shapes, trusted, frame)
     hidden = _hidden_share(shapes, samples, inside, fruit_like)
-    evidence = np.clip(LOG_ODDS_PER_HIDDEN * (hidden - OCCLUDED_ABOVE), *LOG_ODDS_RANGE)
-    occluded_probs = expit(logit(tomatoes.occluded_probs.clip(1e-4, 1 - 1e-4)) + evidence)
+    occluded_probs = _with_evidence(tomatoes.occluded_probs, hidden)
     known = np.where(trusted, 1.0, np.nan)
     return tomatoes.with_columns(
         positions_m=shapes.centres_m * known[:, None],
@@ -111,12 +109,19 @@ def _stands_out(centres_m: np.ndarray, radii_m: np.ndarray, frame: RgbdFrame) ->
 
 def _hidden_share(shapes: Shapes, samples: BoxSamples, inside: np.ndarray, fruit_like: np.ndarray) -> np.ndarray:
     """The box holds all that shows of the fruit, so its outline is hidden outside the box, and where covered."""
-    left, top, right, bottom = dots(shapes.centres_m, samples.side_normals).T
-    outline_in_box_m2 = (shapes.off_centre < 1).mean(axis=1) * (left + right) * (top + bottom)
+    to_sides_m = dots(shapes.centres_m, samples.side_normals)
+    sides_m = to_sides_m[:, :2] + to_sides_m[:, 2:]
+    outline_in_box_m2 = (shapes.off_centre < 1).sum(axis=1) / GRID**2 * sides_m[:, 0] * sides_m[:, 1]
     boxed = np.minimum(outline_in_box_m2 / (np.pi * shapes.radii_m**2), 1)
     boxed[shapes.fills_box] = 1
     uncovered = fruit_like & (shapes.past_skin_m > -2 * SKIN_M)
     return 1 - boxed * uncovered.sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
+
+
+def _with_evidence(occluded_probs: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    probs = between(occluded_probs, 1e-4, 1 - 1e-4)
+    odds = probs / (1 - probs) * np.exp(between(LOG_ODDS_PER_HIDDEN * (hidden - OCCLUDED_ABOVE), *LOG_ODDS_RANGE))
+    return odds / (1 + odds)
 
 
 def _covariances(spheres: Spheres, shapes: Shapes, occluded_probs: np.ndarray) -> np.ndarray:
@@ -125,4 +130,4 @@ def _covariances(spheres: Spheres, shapes: Shapes, occluded_probs: np.ndarray) -
     floor_m2 = (shapes.radii_m * (CENTRE_ERROR + OCCLUDED_CENTRE_ERROR * occluded_probs)) ** 2
     across_m2, along_m2 = floor_m2 + shapes.doubts_m2 / 4, 2 * floor_m2 + shapes.doubts_m2
     along = sights[:, :, None] * sights[:, None]
-    return spheres.covariances_m2 + across_m2[:, None, None] * np.eye(3) + along_m2[:, None, None] * along
+    return spheres.covariances_m2 + across_m2[:, None, None] * IDENTITY + along_m2[:, None, None] * along

@@ -8,7 +8,7 @@ import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets.geometry import lengths, unit
+from rgbd_perception.targets.geometry import between, lengths, unit
 
 GRID = 10
 """Each box is sampled on this many rows and columns."""
@@ -21,7 +21,10 @@ OUTSIDE = 0.1
 _ALONG, _BEFORE, _AFTER = (0.3, 0.5, 0.7), 3 * (-OUTSIDE,), 3 * (1 + OUTSIDE,)
 OUTSIDE_UV = np.array([_BEFORE + _ALONG + _AFTER + _ALONG, _ALONG + _BEFORE + _ALONG + _AFTER], np.float32)
 """Three more samples lie just outside each side."""
-_ALL_UV = np.hstack([GRID_UV, OUTSIDE_UV])
+_ALL_UV = np.hstack([GRID_UV, OUTSIDE_UV, SIDES_UV])
+_INSIDE, _SAMPLES, _SIDES = slice(GRID**2), slice(-4), slice(-4, None)
+_INWARD = np.array([(1, 0, -1, 0), (0, 1, 0, -1), (0, 0, 0, 0)], np.float32)
+"""From each side into the box."""
 EDGE_PX = 1.5
 """A side this near to the image's edge is that edge, not the fruit's."""
 SKIN_REDNESS = 1 / 12
@@ -52,43 +55,41 @@ class BoxSamples:
 
 def sample_boxes(tomatoes: Tomatoes, frame: RgbdFrame) -> BoxSamples:
     assert frame.depth_m is not None and frame.camera is not None
-    boxes, image_size = tomatoes.boxes_xyxy.astype(np.float32), np.array(frame.size, np.float32)
-    corners, sizes = boxes[:, :2, None], boxes[:, 2:, None] - boxes[:, :2, None]
-    pixels = np.floor(np.minimum(np.maximum(corners + _ALL_UV * sizes, 0), image_size[:, None] - 1))
-    indices = pixels[:, 1].astype(np.intp) * frame.size[0] + pixels[:, 0].astype(np.intp)
-    inside, outside = np.s_[: GRID**2], np.s_[GRID**2 :]
-    depth_m, colors = frame.depth_m.take(indices), frame.color.reshape(-1, 3).take(indices[:, inside], axis=0)
+    boxes, (width, height) = tomatoes.boxes_xyxy.astype(np.float32)[..., None], frame.size
+    points = boxes[:, :2] + _ALL_UV * (boxes[:, 2:] - boxes[:, :2])
+    pixels = np.floor(between(points, 0, np.array([[width - 1], [height - 1]], np.float32)))
+    whole = pixels[..., _SAMPLES].astype(np.intp)
+    indices = whole[:, 1] * width + whole[:, 0]
+    depth_m, colors = frame.depth_m.take(indices), frame.color.reshape(-1, 3).take(indices[:, _INSIDE], axis=0)
 
-    rays = np.ascontiguousarray(frame.camera.rays(pixels.swapaxes(1, 2)).swapaxes(1, 2))
+    pixels[..., _SIDES] = points[..., _SIDES] - 0.5  # A box counts from a pixel's corner, a camera from its centre.
+    rays = frame.camera.rays(pixels.swapaxes(1, 2)).swapaxes(1, 2).copy()
     ray_lengths = lengths(rays)
-    ranges_m = depth_m * ray_lengths
-    side_pixels = corners + SIDES_UV * sizes - 0.5  # A box counts from a pixel's corner, a camera from its centre.
+    ranges_m = depth_m * ray_lengths[:, _SAMPLES]
     return BoxSamples(
-        directions=rays[..., inside] / ray_lengths[:, None, inside],
-        ranges_m=ranges_m[:, inside],
-        outside_m=ranges_m[:, outside].reshape(-1, 4, 3),
-        weights=(depth_m[:, inside] > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
-        side_normals=_side_normals(frame.camera.rays(side_pixels.swapaxes(1, 2))),
-        cut_sides=cut_sides(boxes, frame.size),
+        directions=rays[..., _INSIDE] / ray_lengths[:, None, _INSIDE],
+        ranges_m=ranges_m[:, _INSIDE].copy(),
+        outside_m=ranges_m[:, _INSIDE.stop :].reshape(-1, 4, 3),
+        weights=(depth_m[:, _INSIDE] > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
+        side_normals=_side_normals(rays[..., _SIDES]),
+        cut_sides=cut_sides(tomatoes.boxes_xyxy, frame.size),
     )
 
 
 def cut_sides(boxes_xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return np.hstack([boxes_xyxy[:, :2] < EDGE_PX, boxes_xyxy[:, 2:] > np.array(size) - EDGE_PX])
+    return (boxes_xyxy - (0, 0, *size)) * (1, 1, -1, -1) < EDGE_PX
 
 
 def _skin_likeness(colors: np.ndarray, mature_probs: np.ndarray) -> np.ndarray:
     """On a ripe fruit, what is green is a leaf. On any other, colour cannot tell."""
     red, green = colors[..., 0].astype(np.float32), colors[..., 1].astype(np.float32)
     redness = (red - green) / (red + green + DARK_LEVELS)
-    leafiness = (1 - redness / SKIN_REDNESS).clip(0, 1)
+    leafiness = between(1 - redness / SKIN_REDNESS, 0, 1)
     return 1 - (1 - LEAF_WEIGHT) * mature_probs[:, None].astype(np.float32) * leafiness
 
 
 def _side_normals(side_rays: np.ndarray) -> np.ndarray:
     """The plane of a side at x / z = a has the normal (1, 0, -a), and one at y / z = b has (0, 1, -b)."""
-    normals = np.zeros((len(side_rays), 3, 4), np.float32)
-    normals[:, 0, ::2], normals[:, 2, ::2] = 1, -side_rays[:, ::2, 0]
-    normals[:, 1, 1::2], normals[:, 2, 1::2] = 1, -side_rays[:, 1::2, 1]
-    normals[..., 2:] *= -1  # From the right and the bottom, inward is the other way.
+    normals = _INWARD[None].repeat(len(side_rays), axis=0)
+    normals[:, 2] = -(side_rays * _INWARD).sum(axis=1)
     return unit(normals)

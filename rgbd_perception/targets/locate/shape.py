@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgbd_perception.targets.geometry import dots, lengths, unit
+from rgbd_perception.targets.geometry import between, dots, lengths, ramp, unit
 from rgbd_perception.targets.locate.samples import BoxSamples
 from rgbd_perception.targets.locate.sphere_fit import SKIN_M, Spheres
 
@@ -34,11 +34,13 @@ CLEAN_DEPTH = (0.06, 0.09)
 Outdoors, an Azure Kinect gave true spheres 1.7 times their thickness, with errors of 0.1 and more."""
 SHAPED_FROM_M = (0.032, 0.04)
 """Nor is it trusted on smaller fruit: a RealSense gave round cherry tomatoes 0.2 to 1.9 times their thickness."""
-LEAST_THICKNESS = ((0.07, 0.09), (0.9, 0.55))
-"""By diameter, as a share of the outline's shorter radius. Only large fruit are squat; cameras flatten the rest."""
+LEAST_THICKNESS, SQUAT_BY, SQUAT_FROM_M = 0.9, 0.35, (0.07, 0.09)
+"""As a share of the outline's shorter radius, and how much less it is in wide fruit. Cameras flatten the rest."""
 MOST_THICKNESS = 1.5
 ELLIPSOID_ERROR = 0.08
 """The standard error of an ellipsoid's centre, in radii."""
+RIDGE = 1e-6 * np.eye(4)
+"""Keeps the regression solvable when no sample is on the fruit."""
 SHAPE_DOUBT = 0.45
 """The centres of the sphere, the chosen ellipsoid and the measured one differ. This share of that is an error."""
 
@@ -108,7 +110,7 @@ def find_shapes(samples: BoxSamples, spheres: Spheres, occluded_probs: np.ndarra
     outlines = _outlines(samples, spheres, open_pairs, skin_m, on_fruit)
     ellipsoids = _ellipsoids(outlines, samples.ranges_m * cosines - distances_m, on_fruit, distances_m[:, 0])
 
-    weights = np.interp(ellipsoids.elongations, OBLONG, (0, 1)) * open_pairs.any(axis=1)
+    weights = ramp(ellipsoids.elongations, OBLONG) * open_pairs.any(axis=1)
     oblong = weights > 0.5
     gaps_m2 = ellipsoids.deeper_m**2 + ellipsoids.unexplained_m**2
     return Shapes(
@@ -134,12 +136,10 @@ def _outlines(
     uv = (across.swapaxes(1, 2) @ samples.directions * skin_m[:, None] - middles_m[..., None]) / halves_m[..., None]
 
     moments = (uv * on_fruit[:, None]) @ uv.swapaxes(1, 2)
-    correlations = (moments[:, 0, 1] / np.sqrt(moments[:, 0, 0] * moments[:, 1, 1] + 1e-9)).clip(
-        -MOST_SLANT, MOST_SLANT
-    )
+    correlations = between(moments[:, 0, 1] / np.sqrt(moments[:, 0, 0] * moments[:, 1, 1] + 1e-9), -MOST_SLANT, MOST_SLANT)
     skews = (across[..., 0] * across[..., 1]).sum(axis=1)
     slants = np.where(open_pairs[:, 0] & open_pairs[:, 1], correlations, skews)
-    u, v = uv.swapaxes(0, 1)
+    u, v = uv[:, 0], uv[:, 1]
     off_centre = (u**2 - 2 * slants[:, None] * u * v + v**2) / (1 - slants[:, None] ** 2)
     beside_m = (across @ (middles_m - sphere_middles_m)[..., None])[..., 0]
     return Outlines(halves_m, beside_m, skews, slants, uv, off_centre)
@@ -148,18 +148,19 @@ def _outlines(
 def _ellipsoids(outlines: Outlines, depths_m: np.ndarray, on_fruit: np.ndarray, distances_m: np.ndarray) -> Ellipsoids:
     """`depths_m` is along the line of sight, from the sphere's centre."""
     bulge, used = np.sqrt(np.maximum(1 - outlines.off_centre, 0)), on_fruit & (outlines.off_centre < RIM)
-    terms = np.concatenate([np.ones_like(bulge)[:, None], outlines.uv, -bulge[:, None]], axis=1)
+    terms = np.empty((len(bulge), 4, bulge.shape[1]), np.float32)
+    terms[:, 0], terms[:, 1:3], terms[:, 3] = 1, outlines.uv, -bulge
     coefficients_m, residuals_m, error_m = _regress(terms, depths_m, used)
     centre_m, tilt_m, measured_m = coefficients_m[:, 0], lengths(coefficients_m[:, 1:3]), coefficients_m[:, 3]
 
     # As far as depth is not trusted, the shape is what the box alone says.
     size_m = np.sqrt(outlines.halves_m[:, 0] * outlines.halves_m[:, 1])
-    trust = np.interp(error_m / size_m, CLEAN_DEPTH, (1, 0)) * np.interp(2 * size_m, SHAPED_FROM_M, (0, 1))
+    trust = (1 - ramp(error_m / size_m, CLEAN_DEPTH)) * ramp(2 * size_m, SHAPED_FROM_M)
     slants = outlines.skews + trust * (outlines.slants - outlines.skews)
     long_m, short_m = _semi_axes(outlines.halves_m, slants, outlines.skews)
     outline_m, tilt_m = np.sqrt(long_m * short_m), trust * tilt_m
-    least_m = short_m * np.interp(2 * long_m, *LEAST_THICKNESS)
-    thickness_m = np.clip(outline_m + trust * (measured_m - outline_m), least_m, MOST_THICKNESS * outline_m)
+    least_m = short_m * (LEAST_THICKNESS - SQUAT_BY * ramp(2 * long_m, SQUAT_FROM_M))
+    thickness_m = between(outline_m + trust * (measured_m - outline_m), least_m, MOST_THICKNESS * outline_m)
 
     # With another thickness than the measured one, the centre moves so that the skin stays where it was seen.
     unexplained_m = (measured_m - thickness_m) * (bulge * used).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
@@ -187,7 +188,7 @@ def _open_pairs(samples: BoxSamples, cover_m: np.ndarray, occluded_probs: np.nda
 
 def _semi_axes(halves_m: np.ndarray, slant: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the outline, longer first."""
-    width_m, height_m = halves_m.T
+    width_m, height_m = halves_m[:, 0], halves_m[:, 1]
     sum_m2 = (width_m**2 + height_m**2 - 2 * skew * slant * width_m * height_m) / (1 - skew**2)
     product_m2 = width_m * height_m * np.sqrt((1 - slant**2) / (1 - skew**2))
     plus_m, minus_m = np.sqrt(sum_m2 + 2 * product_m2), np.sqrt(np.maximum(sum_m2 - 2 * product_m2, 0))
@@ -197,8 +198,8 @@ def _semi_axes(halves_m: np.ndarray, slant: np.ndarray, skew: np.ndarray) -> tup
 def _regress(terms: np.ndarray, values: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Least squares on (fruit, term, sample): the coefficients, the residuals, and the last one's standard error."""
     weighted = (terms * used[:, None]).astype(float)
-    inverse = np.linalg.inv(weighted @ weighted.swapaxes(1, 2) + 1e-6 * np.eye(terms.shape[1]))
+    inverse = np.linalg.inv(weighted @ weighted.swapaxes(1, 2) + RIDGE)
     coefficients = (inverse @ (weighted @ values[..., None]))[..., 0]
     residuals = values - dots(coefficients.astype(np.float32), terms)
-    variance = (lengths(residuals * used) ** 2 + 1e-9) / np.maximum(used.sum(axis=1) - terms.shape[1], 1)
+    variance = ((residuals**2 * used).sum(axis=1) + 1e-9) / np.maximum(used.sum(axis=1) - terms.shape[1], 1)
     return coefficients, residuals, np.sqrt(variance * np.abs(inverse[:, -1, -1]))

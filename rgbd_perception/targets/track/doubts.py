@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
+from rgbd_perception.targets.geometry import distances
 from rgbd_perception.targets.locate.samples import cut_sides
 from rgbd_perception.targets.track.localise import Fix
 from rgbd_perception.targets.track.matching import LEAST_DIAMETER_RATIO
@@ -34,10 +34,10 @@ def doubtful(
 
 def _spans_several(seen: Sightings, recognised: np.ndarray, fix: Fix) -> np.ndarray:
     """In blur, one new box may hold two or more known fruit, which then have no box of their own."""
-    new, missing = seen.located, fix.expected.located
+    new, missing = seen.located.copy(), fix.expected.located.copy()
     new[recognised], missing[fix.old] = False, False
     if not new.any() or missing.sum() < 2:
         return np.zeros(len(seen), bool)
-    held = cdist(fix.expected.positions_m[missing], seen.positions_m) < seen.diameters_m * PART_OF_BOX
+    held = distances(fix.expected.positions_m[missing], seen.positions_m) < seen.diameters_m * PART_OF_BOX
     smaller = fix.expected.diameters_m[missing, None] < PART_OF_BOX * seen.sizes * seen.positions_m[:, 2]
     return new & ((held & smaller).sum(axis=0) >= 2)

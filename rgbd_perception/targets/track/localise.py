@@ -7,13 +7,13 @@ Poses lead from the optical frame to the tracker's own frame.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from rgbd_perception.targets.geometry import lengths, moved, spread_m
+from rgbd_perception.targets.geometry import distances, lengths, moved, spread_m
 from rgbd_perception.targets.track.matching import SAME_SHIFT, common_shift, match, unlikeness
 from rgbd_perception.targets.track.motion import find_constellation, fit_small_motion, rigid, turn_of
 from rgbd_perception.targets.track.sightings import Sightings
@@ -48,6 +48,8 @@ class Fix:
     """A pose, and the matches that go with it."""
 
     pose: np.ndarray
+    to_optical: np.ndarray
+    """Its inverse."""
     rows: np.ndarray
     """The tracks that should be in view."""
     expected: Sightings
@@ -55,16 +57,14 @@ class Fix:
     old: np.ndarray
     """Indices into `rows`, each with its detection in `new`."""
     new: np.ndarray
+    matched_rows: np.ndarray
+    """`rows[old]`."""
     surprises_m: np.ndarray
     """For each match, how far the fruit moved on its own; NaN without depth."""
     sure: int
     """How many matches lie well inside their gate."""
     confirmed: int
     """How many of those are with mapped fruit."""
-
-    @property
-    def matched_rows(self) -> np.ndarray:
-        return self.rows[self.old]
 
 
 class Localiser:
@@ -98,7 +98,7 @@ class Localiser:
     ) -> Fix:
         step_m = 0.0
         if tf is not None:
-            step_m = 0.0 if self.tf is None else float(np.linalg.norm(tf[:3, 3] - self.tf[:3, 3]))
+            step_m = 0.0 if self.tf is None else math.dist(tf[:3, 3], self.tf[:3, 3])
             self.travel_m, self.slack_m = self.travel_m + step_m, self.slack_m + ODOMETRY_DRIFT * step_m
             self.tf = tf
         predicted = self.predict(tf, elapsed_s)
@@ -116,7 +116,7 @@ class Localiser:
                     break
 
         if elapsed_s > 0:
-            step = np.linalg.solve(self.pose, fix.pose)
+            step = np.linalg.inv(self.pose) @ fix.pose
             gain = min(1, elapsed_s / VELOCITY_TIME_S)
             self._velocity += gain * (np.array([turn_of(step), step[:3, 3]]) / elapsed_s - self._velocity)
         self.pose = fix.pose
@@ -135,34 +135,34 @@ class Localiser:
         for _ in range(2):
             rows, expected = tracks.expected(near, np.linalg.inv(pose), limits)
             old, new = match(expected, seen, UNMAPPED_HANDICAP * ~tracks.mapped[rows])
-            matched_from, positions_m = pose, seen.positions_m[new]
-            has_depth = np.isfinite(expected.diameters_m[old] + seen.diameters_m[new])
+            matched_from, matched, positions_m = pose, rows[old], seen.positions_m[new]
+            has_depth = expected.located[old] & seen.located[new]
             points_m = moved(positions_m[has_depth], pose)
             many = len(points_m) >= LEAST_WITNESSES
-            overrules_tf = many and spread_m(points_m) > ONE_TRUSS_M
+            overrules_tf = has_tf and many and spread_m(points_m) > ONE_TRUSS_M
             if len(points_m):
-                homes_m = tracks.homes_m[rows[old[has_depth]]]
+                homes_m = tracks.homes_m[matched[has_depth]]
                 weights = 1 / (expected.variances_m2[old] + seen.variances_m2[new])[has_depth]
                 if overrules_tf or not has_tf:
                     pose = fit_small_motion(points_m, homes_m, weights) @ pose
                 else:
                     shift_m = weights @ (homes_m - points_m) / weights.sum()
-                    pose = _shift(shift_m * min(1, self.slack_m / (np.linalg.norm(shift_m) + 1e-9))) @ pose
+                    pose = _shift(shift_m * min(1, self.slack_m / (math.hypot(*shift_m) + 1e-9))) @ pose
             elif len(old) and not has_tf:
-                pose = _follow_boxes(tracks.box_points_m[rows[old]], seen.rays[new], pose)
-            if np.abs(pose - matched_from).max() < MATCH_AGAIN_M or len(old) == min(len(rows), len(seen)):
+                pose = _follow_boxes(tracks.box_points_m[matched], seen.rays[new], pose)
+            if len(old) == min(len(rows), len(seen)) or np.abs(pose - matched_from).max() < MATCH_AGAIN_M:
                 break
+        to_optical, places_m = np.linalg.inv(pose), tracks.positions_m[matched]
+        gaps_m = lengths(moved(positions_m, pose) - places_m)
         # One or two fruit explain any motion of their own, so they are judged against the prediction.
-        judged_from = pose if many else matched_from
-        surprises_m = lengths(moved(positions_m, judged_from) - tracks.positions_m[rows[old]])
-        sure = lengths(moved(positions_m, pose) - tracks.positions_m[rows[old]]) < SETTLED_M
-        if not has_depth.all():
-            points_m = moved(tracks.box_points_m[rows[old]], np.linalg.inv(pose))
+        surprises_m = gaps_m if many else lengths(moved(positions_m, matched_from) - places_m)
+        sure = gaps_m < SETTLED_M
+        if len(points_m) < len(matched):
+            points_m = moved(tracks.box_points_m[matched], to_optical)
             box_gaps = lengths(points_m[:, :2] / np.maximum(points_m[:, 2:], 1e-3) - seen.centres[new])
             sure |= ~has_depth & (box_gaps < SAME_SHIFT * seen.sizes[new])
-        return Fix(
-            pose, rows, expected, old, new, surprises_m, int(sure.sum()), int((sure & tracks.mapped[rows[old]]).sum())
-        )
+        counts = int(sure.sum()), int(tracks.mapped[matched[sure]].sum())
+        return Fix(pose, to_optical, rows, expected, old, new, matched, surprises_m, *counts)
 
     def _other_poses(
         self, tracks: Tracks, near: np.ndarray, seen: Sightings, fix: Fix, has_tf: bool, elapsed_s: float
@@ -182,7 +182,7 @@ class Localiser:
             rows = rows[tracks.mapped[rows]]
         if len(located) and len(rows):
             points_m, places_m = moved(seen.positions_m[located], fix.pose), tracks.positions_m[rows]
-            gaps_m = cdist(places_m, points_m)
+            gaps_m = distances(places_m, points_m)
             unlike = unlikeness(tracks.diameters_m[rows], tracks.recent_ripeness(rows), seen)[:, located]
             slacks_m = tracks.mapped[rows] * ODOMETRY_DRIFT * (self.blind_m - tracks.blind_at_m[rows]) + self.slack_m
             drifted = np.flatnonzero((unlike[:, 0] < MOST_UNLIKE) & (gaps_m[:, 0] < slacks_m) & tracks.mapped[rows])

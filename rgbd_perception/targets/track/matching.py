@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
+from rgbd_perception.targets.geometry import distances
 from rgbd_perception.targets.track.sightings import Sightings
 
 GATE = 0.6
@@ -30,12 +30,12 @@ def match(expected: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[
     sizes, seen_sizes = expected.sizes[:, None], seen.sizes
     larger = np.maximum(sizes, seen_sizes)
     box_ratio = np.minimum(sizes, seen_sizes) / larger
-    box_gap = cdist(expected.centres, seen.centres) / larger
+    box_gap = distances(expected.centres, seen.centres) / larger
     box_cost = box_gap + 0.5 * (1 - box_ratio)
     by_box = (box_cost < GATE) & (box_ratio > LEAST_BOX_RATIO)
 
     smaller_m, diameter_ratio = _compare_diameters(expected.diameters_m, seen)
-    gap = cdist(expected.positions_m, seen.positions_m) / smaller_m
+    gap = distances(expected.positions_m, seen.positions_m) / smaller_m
     gate = np.minimum(GATE + np.sqrt(expected.variances_m2[:, None] + seen.variances_m2) / smaller_m, WIDEST_GATE)
     # The sphere through a small part of a hidden fruit may be far too small, but it still lies inside the fruit.
     smaller_is_hidden = np.where(seen.diameters_m == smaller_m, seen.occluded, expected.occluded[:, None])
@@ -60,9 +60,9 @@ def common_shift(expected: Sightings, seen: Sightings) -> np.ndarray:
     """The shift in the image that most detections' likeliest tracks agree on."""
     larger = np.maximum(expected.sizes[:, None], seen.sizes)
     unlike = 1 - np.minimum(expected.sizes[:, None], seen.sizes) / larger + _ripeness_steps(expected.ripeness, seen)
-    likeliest = (cdist(expected.centres, seen.centres) / larger + 3 * unlike).argmin(axis=0)
+    likeliest = (distances(expected.centres, seen.centres) / larger + 3 * unlike).argmin(axis=0)
     shifts = seen.centres - expected.centres[likeliest]
-    moved_alike = cdist(shifts, shifts) < SAME_SHIFT * seen.sizes
+    moved_alike = distances(shifts, shifts) < SAME_SHIFT * seen.sizes
     return shifts[moved_alike[moved_alike.sum(axis=1).argmax()]].mean(axis=0)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import cv2
+import math
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from rgbd_perception.targets.geometry import lengths, moved
+from rgbd_perception.targets.geometry import IDENTITY, lengths, moved
 
 DAMPING_M2 = 0.03**2
 """Points within about 3 cm of one line say little of a turn about it."""
@@ -19,14 +20,34 @@ MOST_POINTS, MOST_CANDIDATES = 14, 24
 
 
 def rigid(turn: np.ndarray, shift_m: np.ndarray) -> np.ndarray:
-    """From a rotation vector and a translation. OpenCV converts in a tenth of SciPy's time."""
-    motion = np.eye(4)
-    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(turn)[0], shift_m
-    return motion
+    """From a rotation vector and a translation, by Rodrigues' formula."""
+    (x, y, z), (right, down, ahead) = turn.tolist(), shift_m.tolist()
+    angle = math.hypot(x, y, z)
+    x, y, z = (x / angle, y / angle, z / angle) if angle else (0, 0, 0)
+    sine, cosine = math.sin(angle), math.cos(angle)
+    rest = 1 - cosine
+    return np.array(
+        [
+            (rest * x * x + cosine, rest * x * y - sine * z, rest * x * z + sine * y, right),
+            (rest * x * y + sine * z, rest * y * y + cosine, rest * y * z - sine * x, down),
+            (rest * x * z - sine * y, rest * y * z + sine * x, rest * z * z + cosine, ahead),
+            (0.0, 0.0, 0.0, 1.0),
+        ]
+    )
 
 
 def turn_of(motion: np.ndarray) -> np.ndarray:
-    return cv2.Rodrigues(motion[:3, :3])[0][:, 0]
+    """The rotation vector."""
+    axis = _axial(motion)  # Its length is twice the angle's sine.
+    sine, cosine = math.hypot(*axis) / 2, (motion[0, 0] + motion[1, 1] + motion[2, 2] - 1) / 2
+    if cosine < 0:  # Towards half a turn the sine vanishes, and the axis with it.
+        return Rotation.from_matrix(motion[:3, :3]).as_rotvec()
+    return axis * (math.atan2(sine, cosine) / (2 * sine) if sine else 0.0)
+
+
+def _axial(matrix: np.ndarray) -> np.ndarray:
+    """The vector of `matrix - matrix.T`."""
+    return np.array([matrix[2, 1] - matrix[1, 2], matrix[0, 2] - matrix[2, 0], matrix[1, 0] - matrix[0, 1]])
 
 
 def fit_small_motion(before_m: np.ndarray, after_m: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -47,9 +68,8 @@ def _fit(before_m: np.ndarray, after_m: np.ndarray, weights: np.ndarray) -> np.n
     weighted_m = arms_m.T * weights
     # As for a rigid body: inertia * rotation vector = torque.
     spread, twist = weighted_m @ arms_m, weighted_m @ (after_m - before_m)
-    inertia = (spread.trace() + DAMPING_M2) * np.eye(3) - spread
-    torque = twist[1, 2] - twist[2, 1], twist[2, 0] - twist[0, 2], twist[0, 1] - twist[1, 0]
-    motion = rigid(np.linalg.solve(inertia, torque), goal_m)
+    inertia = (spread.diagonal().sum() + DAMPING_M2) * IDENTITY - spread
+    motion = rigid(np.linalg.inv(inertia) @ _axial(twist.T), goal_m)
     motion[:3, 3] -= motion[:3, :3] @ pivot_m
     return motion
 

@@ -46,12 +46,15 @@ def look_at_places(centres_m: np.ndarray, diameters_m: np.ndarray, frame: RgbdFr
     past_m = (depth_m / np.maximum(points_m[:, 2], 1e-3) - 1) * lengths(centres_m)[:, None]
     through, in_front = past_m > PAST_CENTRE_M, past_m < -1.5 * radii_m
     kinds = np.array([through, ~through & ~in_front, in_front]) & (depth_m > 0)
-    return Places(*kinds.sum(axis=2) / RAYS)
+    shares = kinds.sum(axis=2) / RAYS
+    return Places(shares[0], shares[1], shares[2])
 
 
-def find_gone(tracks: Tracks, rows: np.ndarray, pose: np.ndarray, frame: RgbdFrame) -> np.ndarray:
+def find_gone(tracks: Tracks, rows: np.ndarray, to_optical: np.ndarray, frame: RgbdFrame) -> np.ndarray:
     """Marks and returns those of `rows` whose place depth has now passed through in GONE_FRAMES frames."""
-    homes_m = moved(tracks.homes_m[rows], np.linalg.inv(pose))
+    if not len(rows):
+        return rows
+    homes_m = moved(tracks.homes_m[rows], to_optical)
     judged = (
         (tracks.mapped[rows] | ~tracks.is_live[rows]) & (homes_m[:, 2] > NEAREST_M) & (homes_m[:, 2] < GONE_WITHIN_M)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,7 +14,7 @@ GUESSED_FOCAL_LENGTH = 0.6
 """In image widths, for following boxes without a calibration: a view of 80°."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sightings:
     """Parallel arrays, a row a fruit, in the optical frame."""
 
@@ -27,6 +27,16 @@ class Sightings:
     """The trace of the position's covariance."""
     ripeness: np.ndarray
     occluded: np.ndarray
+    centres: np.ndarray = field(init=False)
+    sizes: np.ndarray = field(init=False)
+    """The longer side of each box."""
+    located: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        sides = self.boxes[:, 2:] - self.boxes[:, :2]
+        self.centres = self.boxes[:, :2] + sides / 2
+        self.sizes = np.maximum(np.maximum(sides[:, 0], sides[:, 1]), 1e-6)
+        self.located = np.isfinite(self.diameters_m)
 
     @staticmethod
     def of(tomatoes: Tomatoes, camera: Camera) -> Sightings:
@@ -35,7 +45,7 @@ class Sightings:
             corners[..., :2].reshape(-1, 4).astype(float),
             tomatoes.positions_m,
             tomatoes.diameters_m,
-            np.einsum("nii->n", tomatoes.covariances_m2),
+            tomatoes.covariances_m2.diagonal(axis1=1, axis2=2).sum(axis=1),
             ripeness_of(tomatoes),
             tomatoes.occluded,
         )
@@ -44,23 +54,11 @@ class Sightings:
         return len(self.boxes)
 
     @property
-    def centres(self) -> np.ndarray:
-        return (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """The longer side of each box."""
-        sides = self.boxes[:, 2:] - self.boxes[:, :2]
-        return np.maximum(np.maximum(sides[:, 0], sides[:, 1]), 1e-6)
-
-    @property
     def rays(self) -> np.ndarray:
         """The point at a depth of 1 m behind each box's centre."""
-        return np.column_stack([self.centres, np.ones(len(self))])
-
-    @property
-    def located(self) -> np.ndarray:
-        return np.isfinite(self.diameters_m)
+        rays = np.empty((len(self), 3))
+        rays[:, :2], rays[:, 2] = self.centres, 1
+        return rays
 
 
 def ripeness_of(tomatoes: Tomatoes) -> np.ndarray:

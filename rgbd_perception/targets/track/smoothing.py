@@ -38,7 +38,8 @@ def add_positions(
     agrees = surprises_m < SETTLED_M
     tracks.settled[rows] = settled = np.where(agrees, np.minimum(tracks.settled[rows] + 1, MOST_SETTLED), 1)
     tracks.agreements[rows] += agrees
-    kalman_gain = tracks.variances_m2[rows] / (tracks.variances_m2[rows] + variances_m2)
+    before_m2 = tracks.variances_m2[rows]
+    kalman_gain = before_m2 / (before_m2 + variances_m2)
     gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN), 1)
     _blend(tracks.positions_m, rows, positions_m, gain[:, None])
     _blend(tracks.variances_m2, rows, variances_m2, gain)
@@ -55,4 +56,5 @@ def add_positions(
 
 def _blend(column: np.ndarray, rows: np.ndarray, new: np.ndarray, gain: np.ndarray) -> None:
     """At a gain of 1, the old value may be NaN."""
-    column[rows] = np.where(gain < 1, column[rows] * (1 - gain) + new * gain, new)
+    old = column.take(rows, axis=0)
+    column[rows] = np.where(gain < 1, old + gain * (new - old), new)

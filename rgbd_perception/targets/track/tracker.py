@@ -119,7 +119,7 @@ class Tracker:
             tracked = keep_near_fruit(tracked, seen, frame, tracks, rows, occluded_before, self._localiser)
         if not frame.blindness and not self.fault and self._pose_is_sure(fix, seen, tf):
             missing = tracks.located_frames[fix.rows] < self._clock.frames
-            if len(gone := find_gone(tracks, fix.rows[missing], fix.pose, frame)):
+            if len(gone := find_gone(tracks, fix.rows[missing], fix.to_optical, frame)):
                 self._end(gone)
         return tracked
 
@@ -155,27 +155,29 @@ class Tracker:
 
     def _add_geometry(self, tomatoes: Tomatoes, seen: Sightings, fix: Fix, tf: np.ndarray | None) -> Tomatoes:
         assert self._localiser
-        tracks, rows, located, to_optical = self._tracks, self._rows, seen.located, np.linalg.inv(fix.pose)
+        tracks, rows, located, to_optical = self._tracks, self._rows, seen.located, fix.to_optical
         surprises_m = np.full(len(rows), np.nan)
         surprises_m[fix.new] = fix.surprises_m
         if tf is not None:
-            clear = np.flatnonzero(located & ~tomatoes.occluded)
+            clear = (located & ~seen.occluded).nonzero()[0]
             witnesses = rows[clear], tracks.numbers[rows[clear]], seen.positions_m[clear], seen.variances_m2[clear]
             strayed = self._check.update(*witnesses, tf, self._clock.stamp_ns / 1e9, self._localiser.travel_m)
             surprises_m[clear[strayed]] = np.inf
 
         # A box without depth stays at the depth that it had, or is put among the others.
-        depths_m = np.full(len(rows), seen.positions_m[located, 2].mean() if located.any() else GUESSED_DEPTH_M)
-        depths_m[fix.new] = np.maximum(moved(tracks.box_points_m[fix.matched_rows], to_optical)[:, 2], NEAREST_M)
-        depths_m[located] = seen.positions_m[located, 2]
+        depths_m, measured_m = seen.positions_m[:, 2], seen.positions_m[located]
+        if len(measured_m) < len(rows):
+            guesses_m = np.full(len(rows), measured_m[:, 2].sum() / len(measured_m) if len(measured_m) else GUESSED_DEPTH_M)
+            guesses_m[fix.new] = np.maximum(moved(tracks.box_points_m[fix.matched_rows], to_optical)[:, 2], NEAREST_M)
+            depths_m = np.where(located, depths_m, guesses_m)
+            tracks.settled[rows[~located]] = np.maximum(tracks.settled[rows[~located]] - 1, 0)
         tracks.box_points_m[rows] = moved(seen.rays * depths_m[:, None], fix.pose)
         tracks.box_sizes_m[rows] = seen.sizes * depths_m
 
         measured = rows[located]
         columns = seen.variances_m2[located], seen.diameters_m[located], surprises_m[located]
-        add_positions(tracks, measured, moved(seen.positions_m[located], fix.pose), *columns)
+        add_positions(tracks, measured, moved(measured_m, fix.pose), *columns)
         tracks.located_frames[measured] = self._clock.frames
-        tracks.settled[rows[~located]] = np.maximum(tracks.settled[rows[~located]] - 1, 0)
         tracks.spans_m[measured], tracks.seen_empty[measured] = np.fmax(tomatoes.spans_m, seen.diameters_m)[located], 0
         positions_m = np.where(located[:, None], moved(tracks.positions_m[rows], to_optical), np.nan)
         steady = located & (tracks.settled[rows] >= STEADY_FRAMES)

@@ -148,11 +148,11 @@ class Tracks:
     def expected(self, rows: np.ndarray, to_optical: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, Sightings]:
         """Those of `rows` that are live or in view, and how they should look. `limits` is `probe.view_limits`."""
         points_m = moved(self.box_points_m[rows], to_optical)
-        half_m = self.box_sizes_m[rows, None] / 2
-        boxes = np.hstack([points_m[:, :2] - half_m, points_m[:, :2] + half_m]) / np.maximum(points_m[:, 2:], NEAREST_M)
-        cut = np.hstack([np.maximum(boxes[:, :2], limits[:2]), np.minimum(boxes[:, 2:], limits[2:])])
-        shown = np.minimum(cut[:, 2] - cut[:, 0], cut[:, 3] - cut[:, 1]) / (boxes[:, 2] - boxes[:, 0] + 1e-9)
-        boxes[shown > 0] = cut[shown > 0]
+        half_m, depths_m = self.box_sizes_m[rows, None] / 2, np.maximum(points_m[:, 2:], NEAREST_M)
+        low, high = (points_m[:, :2] - half_m) / depths_m, (points_m[:, :2] + half_m) / depths_m
+        cut = np.concatenate([np.maximum(low, limits[:2]), np.minimum(high, limits[2:])], axis=1)
+        shown = np.minimum(cut[:, 2] - cut[:, 0], cut[:, 3] - cut[:, 1]) / (high[:, 0] - low[:, 0] + 1e-9)
+        boxes = np.where(shown[:, None] > 0, cut, np.concatenate([low, high], axis=1))
         in_view = ((shown > -JUST_OUTSIDE) | self.is_live[rows]) & (points_m[:, 2] > NEAREST_M)
         rows = rows[in_view]
         positions_m = moved(self.positions_m[rows], to_optical)
