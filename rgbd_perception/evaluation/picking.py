@@ -14,7 +14,7 @@ from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.pipeline import Pipeline
 from rgbd_perception.results import FRUIT_STATES, MATURITIES, OCCLUDED_ABOVE, FruitMap, Result, Tomatoes
 from rgbd_perception.settings import PipelineSettings
-from rgbd_perception.simulator.picking.arm import REACH_M, Arm, Grasp
+from rgbd_perception.simulator.picking.arm import REACH_M, Arm, Grasp, Offers
 from rgbd_perception.simulator.picking.plants import NO_FRUIT
 from rgbd_perception.simulator.picking.world import Grip, World
 from rgbd_perception.simulator.sensor import WRIST_DEPTH, in_depth_view
@@ -36,11 +36,10 @@ _APPROACHES = headings(*np.radians(np.mgrid[0:181:10, -80:81:10]).reshape(2, -1)
 MATURE = MATURITIES.index("mature")
 
 
-def grasps_of(tomatoes: Tomatoes | None) -> list[Grasp]:
-    if not tomatoes:
-        return []
-    columns = tomatoes.ids.tolist(), tomatoes.positions_m, grasp_rotations(tomatoes), tomatoes.diameters_m.tolist()
-    return list(map(Grasp, *columns))
+def offers_of(result: Result) -> Offers:
+    grasps, targets = result.grasps or Tomatoes(), result.pick_targets or Tomatoes()
+    columns = grasps.ids.tolist(), grasps.positions_m, grasp_rotations(grasps), grasps.diameters_m.tolist()
+    return Offers(list(map(Grasp, *columns)), dict(zip(targets.ids.tolist(), targets.positions_m, strict=True)))
 
 
 class RowJudge:
@@ -131,7 +130,7 @@ def pick_row(world: World, pipeline: Pipeline) -> dict[str, list[Any]]:
         frame = arm.look()
         result = pipeline.process(frame, tracker)
         judge.watch(frame, result)
-        if grip := arm.follow(grasps_of(result.grasps)):
+        if grip := arm.follow(offers_of(result)):
             judge.add_grip(grip)
             if not grip.picked:
                 tracker.report_failure(grip.id)

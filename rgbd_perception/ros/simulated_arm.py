@@ -19,9 +19,10 @@ from rgbd_perception.ros.flavour import LATCHED
 from rgbd_perception.ros.nodes.camera import TOPICS
 from rgbd_perception.ros.observer import Observer
 from rgbd_perception.settings import PROCESSED_TOPIC
-from rgbd_perception.simulator.picking.arm import Grasp
+from rgbd_perception.simulator.picking.arm import Grasp, Offers
 
 FIXED_FRAME = "world"
+GRASPS, TARGETS = "tomato_grasps", "tomato_pick_targets"
 OVERTAKEN_S = 0.2
 """Topics are not ordered among themselves, so a frame's grasps may come just after the word that it is done."""
 
@@ -43,7 +44,8 @@ class ArmTopics(Observer):
         self._outputs = {topic: node.create_publisher(kind, topic, 10) for topic, kind in kinds.items()}
         for topic, kind, qos in (
             (PROCESSED_TOPIC, Header, 10),
-            ("tomato_grasps", Detection3DArray, 10),
+            (GRASPS, Detection3DArray, 10),
+            (TARGETS, Detection3DArray, 10),
             (MAP_TOPIC, Detection3DArray, LATCHED),
         ):
             node.create_subscription(kind, topic, functools.partial(self._keep, topic), qos)
@@ -67,14 +69,17 @@ class ArmTopics(Observer):
     def answered(self) -> bool:
         return PROCESSED_TOPIC in self._newest and self._newest[PROCESSED_TOPIC].stamp == self._stamp
 
-    def grasps(self) -> list[Grasp]:
-        """Of the frame that was last shown. A frame without depth may have no message."""
+    def grasps(self) -> Offers:
+        """Those of the frame that was last shown, with its pick targets. A frame without depth may have no messages."""
 
         def arrived() -> bool:
-            return "tomato_grasps" in self._newest and self._newest["tomato_grasps"].header.stamp == self._stamp
+            return all(t in self._newest and self._newest[t].header.stamp == self._stamp for t in (GRASPS, TARGETS))
 
         self.spin(OVERTAKEN_S, until=arrived)
-        return [_grasp(detection) for detection in self._newest["tomato_grasps"].detections] if arrived() else []
+        if not arrived():
+            return Offers((), {})
+        grasps, targets = (list(map(_grasp, self._newest[topic].detections)) for topic in (GRASPS, TARGETS))
+        return Offers(grasps, {target.id: target.centre_m for target in targets})
 
     def report_failure(self, fruit_id: str) -> None:
         self._outputs["tomato_pick_failed"].publish(String(data=fruit_id))

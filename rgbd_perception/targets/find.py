@@ -32,10 +32,10 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     reasons = why_not(tomatoes, seen, from_arm_m, settings, fault is not None)
     offered = reasons == ""
     approaches = np.where(offered[:, None], tomatoes.approaches, np.nan)
-    if (wanted := offered & np.isnan(approaches[:, 0])).any() and not frame.blindness:
-        approaches[wanted] = find_approaches(tomatoes[wanted], frame, settings.gripper_margin)
-        if tracker:
-            tracker.keep_approaches(approaches, wanted)
+    if tracker and (wanted := offered & np.isnan(approaches[:, 0])).any() and not frame.blindness:
+        approaches[wanted] = tracker.approaches(
+            wanted, lambda: find_approaches(tomatoes[wanted], frame, settings.gripper_margin)
+        )
     tomatoes = transformed(tomatoes.with_columns(why_not=reasons, offered=offered, approaches=approaches), frame.pose)
     if frame.blindness and not tomatoes.located.any():
         return Result(tomatoes, fault=fault)

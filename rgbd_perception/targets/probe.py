@@ -1,4 +1,4 @@
-"""Reads the depth image along chosen rays."""
+"""Reads the images along chosen rays."""
 
 from __future__ import annotations
 
@@ -17,17 +17,23 @@ WIDEST_RAY = 2.5
 def depth_along(frame: RgbdFrame, rays: np.ndarray) -> np.ndarray:
     """The depth that each of (fruit, xyz, ray) meets: 0 where unknown, and OUT_OF_VIEW outside the image."""
     assert frame.depth_m is not None and frame.camera is not None
-    pinhole, lens_map = _undistorted(frame.camera)
+    return look_up(frame.depth_m, *pixels_of(frame.camera, rays))
+
+
+def pixels_of(camera: Camera, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The column and the row of each of (fruit, xyz, ray)."""
+    pinhole, lens_map = _undistorted(camera)
     projected = pinhole @ rays.astype(np.float32, copy=False)
     z = np.maximum(projected[:, 2], 1e-6)
-    pixels = projected[:, 0] / z, projected[:, 1] / z
-    if lens_map is not None:
-        return _look_up(frame.depth_m, _look_up(lens_map, *pixels), None)
-    return _look_up(frame.depth_m, *pixels)
+    u, v = projected[:, 0] / z, projected[:, 1] / z
+    if lens_map is None:
+        return u, v
+    pixels = look_up(lens_map, u, v)
+    return pixels[..., 0], pixels[..., 1]
 
 
-def _look_up(image: np.ndarray, u: np.ndarray, v: np.ndarray | None) -> np.ndarray:
-    return cv2.remap(image, u, v, cv2.INTER_NEAREST, borderValue=4 * (OUT_OF_VIEW,))  # type: ignore[arg-type]
+def look_up(image: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    return cv2.remap(image, u, v, cv2.INTER_NEAREST, borderValue=4 * (OUT_OF_VIEW,))
 
 
 @functools.lru_cache(4)

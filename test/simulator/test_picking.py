@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rgbd_perception.simulator.picking.arm import Arm, Grasp
+from rgbd_perception.simulator.picking.arm import Arm, Grasp, Offers
 from rgbd_perception.simulator.picking.plants import SWING_ENDS_S, Plants
 from rgbd_perception.simulator.picking.world import World
 from rgbd_perception.simulator.scene import Fruit, Light, Scene
@@ -56,7 +56,7 @@ def test_the_arm_picks_what_it_is_offered_and_its_camera_sees_that(world):
     while not arm.done:
         frame = arm.look()
         offers = [] if grips else [Grasp("a", CENTRES_M[0] + arm.drift_m, STEM_UP, 0.06)]
-        if grip := arm.follow(offers):
+        if grip := arm.follow(Offers(offers, {})):
             grips.append(grip)
             assert frame.color[36, 48, 0] > 2 * int(frame.color[36, 48, 1])
             assert frame.depth_m[36, 48] == 0  # Nearer than the camera can measure.

@@ -2,14 +2,14 @@
 
     while not arm.done:
         frame = arm.look()
-        grip = arm.follow(grasps_in(frame))
+        grip = arm.follow(offers_in(frame))
 
-It knows the fruit only from the grasps, and its own place only from odometry that drifts.
+It knows the fruit only from the grasps and pick targets, and its own place only from odometry that drifts.
 """
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from rgbd_perception.simulator.picking.gripper import FINGER_LENGTH_M, WIDE_OPEN
 from rgbd_perception.simulator.picking.plants import WAY_IN_M
 from rgbd_perception.simulator.picking.world import Grip, World
 from rgbd_perception.simulator.scene import look_at
+from rgbd_perception.simulator.shapes import unit
 
 PATH_Y_M, PATH_Z_M = -0.7, 0.95
 REACH_M = 0.8
@@ -32,6 +33,8 @@ WAIT_FRAMES = 5
 """The arm moves on from a stop after this many frames without a grasp."""
 MOST_FAILURES_A_STOP = 8
 """It moves on then too, so that a run ends even if perception offers the same failure for ever."""
+CLOSER_LOOK_M, CLOSER_LOOK_FRAMES = 0.35, 3
+"""Before that, it looks once at each pick target that has no grasp, from so near and for so many frames."""
 ODOMETRY_DRIFT = 0.02
 """As a share of the distance along the rail. It grows in both directions, so the way back does not undo it."""
 
@@ -55,6 +58,15 @@ class Grasp(NamedTuple):
         return pose
 
 
+class Offers(NamedTuple):
+    """What perception says of one frame."""
+
+    grasps: Sequence[Grasp]
+    """Best first."""
+    centres_m: Mapping[str, np.ndarray]
+    """Of /tomato_pick_targets, by id."""
+
+
 Steps = Generator[None, None, None]
 """A part of the arm's work. It yields wherever the camera takes a frame."""
 
@@ -67,7 +79,8 @@ class Arm:
         self.waiting = False
         """Whether it stands at a stop, and looks for a grasp."""
         self._pose, self._opening_m = _stop_pose(0), WIDE_OPEN_M
-        self._grasps: Sequence[Grasp] = ()
+        self._offers = Offers((), {})
+        self._looked_at: set[str] = set()
         self._grip: Grip | None = None
         self._work = self._pick_the_row()
         next(self._work)
@@ -78,9 +91,9 @@ class Arm:
         true_pose[:3, 3] -= self.drift_m
         return replace(self.world.view(true_pose, self._opening_m), pose=self._pose)
 
-    def follow(self, grasps: Sequence[Grasp]) -> Grip | None:
-        """Takes that frame's grasps, best first, and makes one step. Gives the grip if the fingers closed in it."""
-        self._grasps, self._grip = grasps, None
+    def follow(self, offers: Offers) -> Grip | None:
+        """Takes that frame's offers, and makes one step. Gives the grip if the fingers closed in it."""
+        self._offers, self._grip = offers, None
         try:
             next(self._work)
         except StopIteration:
@@ -94,35 +107,58 @@ class Arm:
             yield from self._move_to(stop, on_rail=True)
             while failures < MOST_FAILURES_A_STOP:
                 yield from self._wait()
-                if not self._grasps:
-                    break
-                grasp = yield from self._reach_for(self._grasps[0])
-                self._grip = self.world.grip(
-                    grasp.id, grasp.centre_m - self.drift_m, grasp.rotation[:, 2], self._opening_m
-                )
-                failures += not self._grip.picked
-                yield from self._move_to(grasp.camera_pose(WAY_IN_M))
-                self._opening_m = WIDE_OPEN_M
+                grasp = next(iter(self._offers.grasps), None)
+                if grasp is None:
+                    name = next((name for name in self._offers.centres_m if name not in self._looked_at), None)
+                    if name is None:
+                        break
+                    grasp = yield from self._look_closer(name)
+                if grasp is not None:
+                    failures += not (yield from self._pick(grasp))
                 yield from self._move_to(stop)
 
     def _wait(self) -> Steps:
         self.waiting = True
         for _ in range(WAIT_FRAMES):
             yield
-            if self._grasps:
+            if self._offers.grasps:
                 break
         self.waiting = False
 
-    def _reach_for(self, grasp: Grasp) -> Generator[None, None, Grasp]:
-        """Lines up and goes straight in. It keeps the approach that it chose, and follows each new offer's centre."""
-        for short_m in (WAY_IN_M, 0):
-            arrived = False
-            while not arrived:
-                arrived = self._step_towards(grasp.camera_pose(short_m))
-                yield
-                latest = next((offer for offer in self._grasps if offer.id == grasp.id), grasp)
-                grasp = latest._replace(rotation=grasp.rotation)
-            self._opening_m = grasp.diameter_m
+    def _grasp_of(self, name: str) -> Grasp | None:
+        return next((grasp for grasp in self._offers.grasps if grasp.id == name), None)
+
+    def _look_closer(self, name: str) -> Generator[None, None, Grasp | None]:
+        """Turns to a pick target and draws near, until it has a grasp. From the stop, its way in may be out of view."""
+        self._looked_at.add(name)
+        centre_m = self._offers.centres_m[name]
+        goal, frames = look_at(centre_m + CLOSER_LOOK_M * unit(self._pose[:3, 3] - centre_m), centre_m), 0
+        while frames < CLOSER_LOOK_FRAMES and not self._grasp_of(name):
+            frames += self._step_towards(goal)
+            yield
+        return self._grasp_of(name)
+
+    def _pick(self, grasp: Grasp) -> Generator[None, None, bool]:
+        """Lines up, corrects that once by the newest grasp, goes straight in, grips and withdraws."""
+        grasp = yield from self._go_to(grasp, WAY_IN_M)
+        if newest := self._grasp_of(grasp.id):
+            grasp = yield from self._go_to(newest, WAY_IN_M)
+        self._opening_m = grasp.diameter_m
+        grasp = yield from self._go_to(grasp, 0)
+        grip = self.world.grip(grasp.id, grasp.centre_m - self.drift_m, grasp.rotation[:, 2], self._opening_m)
+        self._grip = grip
+        yield from self._move_to(grasp.camera_pose(WAY_IN_M))
+        self._opening_m = WIDE_OPEN_M
+        return grip.picked
+
+    def _go_to(self, grasp: Grasp, short_m: float) -> Generator[None, None, Grasp]:
+        """It keeps the approach, and follows the pick target's newest centre."""
+        arrived = False
+        while not arrived:
+            arrived = self._step_towards(grasp.camera_pose(short_m))
+            yield
+            grasp = (self._grasp_of(grasp.id) or grasp)._replace(rotation=grasp.rotation)
+            grasp = grasp._replace(centre_m=self._offers.centres_m.get(grasp.id, grasp.centre_m))
         return grasp
 
     def _move_to(self, goal: np.ndarray, on_rail: bool = False) -> Steps:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from rgbd_perception.simulator.scene import Fruit, Scene
@@ -39,9 +38,9 @@ def _samples(points: np.ndarray) -> np.ndarray:
     """Each grid's points, filled in to SAMPLE_SPACING_M: (count, rows, columns, 3) to (count, many, 3)."""
     for axis in (1, 2):
         knots, longest_m = points.shape[axis], np.linalg.norm(np.diff(points, axis=axis), axis=-1).max()
-        zoom = np.ones(4)
-        zoom[axis] = ((knots - 1) * np.ceil(longest_m / SAMPLE_SPACING_M) + 1) / knots
-        points = ndimage.zoom(points, zoom, order=1, mode="nearest")
+        places = np.linspace(0, knots - 1, (knots - 1) * int(np.ceil(longest_m / SAMPLE_SPACING_M)) + 1)
+        blend = np.maximum(1 - np.abs(places[:, None] - np.arange(knots)), 0).astype(points.dtype)
+        points = np.moveaxis(np.tensordot(blend, points, (1, axis)), 0, axis)
     return points.reshape(len(points), -1, 3)
 
 
@@ -74,7 +73,7 @@ class Plants:
                 samples = _samples(part.points[near].astype(np.float32))
                 points.append(samples.reshape(-1, 3))
                 owners.append(np.repeat(rows[near], samples.shape[1]))
-        self._surroundings = KDTree(np.concatenate(points), balanced_tree=False)
+        self._surroundings = KDTree(np.concatenate(points), leafsize=256, balanced_tree=False, compact_nodes=False)
         self._surrounding_owners = np.concatenate(owners)
 
     def _present(self, owners: np.ndarray) -> np.ndarray:

@@ -62,6 +62,7 @@ class World:
         self.length_m, self.camera, self._slip_share = length_m, WRIST_CAMERA.resized(*size), slip_share
         self._frames = 0
         self._rendered_centres_m = np.empty(0)
+        self._rendered_view: object = None
         self.truth: View
         """Of the last view. Its fruit's ids are their rows in `plants.fruit`."""
 
@@ -74,7 +75,9 @@ class World:
         centres_m = self.plants.centres_m(self.time_s)[self.plants.hanging]
         if not np.array_equal(centres_m, self._rendered_centres_m):
             self._renderer, self._rendered_centres_m = Renderer(self.plants.scene(self.time_s)), centres_m
-        self.truth = self._with_fingers(self._renderer.render(self.camera, pose), opening_m)
+        if (view := (self._renderer, pose.tobytes(), opening_m)) != self._rendered_view:  # At rest, only noise is new.
+            self.truth = self._with_fingers(self._renderer.render(self.camera, pose), opening_m)
+            self._rendered_view = view
         (color,) = sense_color(self._noise, self.truth.color)
         depth_m = sense_depth(self._noise, self.truth.depth_m, self.camera, **WRIST_DEPTH)
         stamp_ns = START_NS + self._frames * 10**9 // FRAME_RATE

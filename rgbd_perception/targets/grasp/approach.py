@@ -3,83 +3,92 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets.geometry import lengths, sight_frames, unit
+from rgbd_perception.targets.geometry import distances, lengths, sight_frames, unit
 from rgbd_perception.targets.grasp import corridors
-from rgbd_perception.targets.grasp.corridors import APPROACHES, RAY_RADII, RAY_XY
-from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along
+from rgbd_perception.targets.grasp.corridors import APPROACHES, FEW_RAYS, RAY_RADII, RAY_XY
+from rgbd_perception.targets.locate.samples import skin_likeness
+from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along, look_up, pixels_of
 
-NOISE_M, CALYX_RADII = 0.005, 0.3
-"""What lies within the larger of these of the skin is the fruit's own: depth noise, or its calyx."""
+NOISE_M = 0.003
+"""Whatever lies this near to the fruit's sphere is the fruit."""
+BULGE_M, BULGE_RADII = 0.005, 0.3
+"""So is what has the colour of its skin, up to the larger of these past its longest radius."""
+SKIN_RAYS = int(np.searchsorted(RAY_RADII, 1.3))
+"""Only so many rays, the innermost, can meet the skin."""
+OUT_OF_VIEW_Z = -corridors.FAR / 2
+"""A ray outside the image counts as ending here, in front of any corridor that it crosses."""
+ENOUGH_CLEARANCE = 0.5
+"""In gripper radii. More room than this past the fingertips does not make an approach better."""
+CLEARANCE_WORTH = 2.0
+"""What a gripper radius of clearance is worth against the cosine of the tilt."""
 SHADOW_M = 0.04
 """Beside each thing, a depth camera leaves a shadow on what lies behind it, narrower than its baseline. A ray without
 depth is in such a shadow if there is depth within this distance on its left, and also on its right."""
+_SHADOW_STEPS_M = SHADOW_M * np.array([-1, -0.5, 0.5, 1], np.float32)
 MOST_HOLES, MOST_UNKNOWN = 0.3, 0.8
 """Of a corridor's rays beside the fruit, the share that may lack depth outside shadows, and the share in all."""
-HOLE_STEP = 5
-"""Every fifth ray is enough to measure those shares."""
 NEIGHBOUR_GAP_M = 0.03
 """Fruit with less than this between their skins are neighbours on a truss."""
 
 
 def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.ndarray:
-    """For fruit in the optical frame, the free approach that is nearest to the line of sight, or NaN."""
-    frames, distances_m = sight_frames(targets.positions_m), lengths(targets.positions_m)
-    radii_m, skins_m = targets.diameters_m / 2 + margin_m, np.fmax(targets.spans_m, targets.diameters_m) / 2
-    fruit = frames, distances_m, radii_m, skins_m + np.maximum(NOISE_M, CALYX_RADII * skins_m)
-    chosen = np.zeros(len(targets), int)
-    found = _free(frame, *fruit, approaches=slice(1), rays=corridors.straight_rays(distances_m.min()))[:, 0]
-    if not found.all():
-        blocked = ~found
-        free = _free(frame, *(column[blocked] for column in fruit), approaches=slice(None), rays=slice(None))
-        # Among equal tilts, the approach in the middle of the free ones is the furthest from the obstacles.
-        middle = (free @ APPROACHES) @ APPROACHES.T / np.maximum(free.sum(axis=1, keepdims=True), 1)
-        chosen[blocked] = np.where(free, APPROACHES[:, 2] + middle, -np.inf).argmax(axis=1)
-        found[blocked] = free.any(axis=1)
-    return np.where(found[:, None], (frames @ APPROACHES[chosen, :, None])[..., 0], np.nan)
+    """For fruit in the optical frame, the best free approach, or NaN.
+
+    The best has room to spare, is little tilted, and lies in the middle of the free ones, far from the obstacles.
+    """
+    frames = sight_frames(targets.positions_m)
+    clearances, free = _look_along_corridors(targets, frames, frame, targets.diameters_m / 2 + margin_m)
+    counts = free.sum(axis=1, keepdims=True)
+    middles = free @ APPROACHES / np.maximum(counts, 1)
+    merits = CLEARANCE_WORTH * clearances + APPROACHES[:, 2] + middles @ APPROACHES.T
+    chosen = APPROACHES[np.where(free, merits, -np.inf).argmax(axis=1)]
+    return np.where(counts > 0, (frames @ chosen[..., None])[..., 0], np.nan)
 
 
-def _free(
-    frame: RgbdFrame,
-    frames: np.ndarray,
-    distances_m: np.ndarray,
-    radii_m: np.ndarray,
-    own_m: np.ndarray,
-    *,
-    approaches: slice,
-    rays: slice,
-) -> np.ndarray:
-    """(fruit, approach), for grippers of `radii_m`. What lies within `own_m` of a centre is that fruit itself."""
-    nearness, own_radii = np.array([radii_m / distances_m, own_m / radii_m], np.float32)[..., None]
-    frames = frames.astype(np.float32)
-    directions = (frames[..., :2] * nearness[..., None]) @ RAY_XY[:, rays] + frames[..., 2:]
-    depth_m = depth_along(frame, directions)
+def _look_along_corridors(
+    targets: Tomatoes, frames: np.ndarray, frame: RgbdFrame, radii_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The clearance of each (fruit, approach) for grippers of `radii_m`, and whether it is free."""
+    assert frame.depth_m is not None and frame.camera is not None
+    distances_m = lengths(targets.positions_m).astype(np.float32)[:, None]
+    nearness, frames = radii_m.astype(np.float32)[:, None] / distances_m, frames.astype(np.float32)
+    directions = (frames[..., :2] * nearness[..., None]) @ RAY_XY + frames[..., 2:]
+    u, v = pixels_of(frame.camera, directions)
+    depth_m = look_up(frame.depth_m, u, v)
 
     # Where each ray ended: as a share of the way to the centre's plane, and then in gripper radii from that plane.
-    way = depth_m / np.maximum(directions[:, 2] * distances_m.astype(np.float32)[:, None], np.float32(1e-3))
-    z = (way - 1) / nearness
-    own, unknown = (way * RAY_RADII[rays]) ** 2 + z**2 < own_radii**2, depth_m == 0
-    ends = corridors.to_levels(z)
-    ends[own | unknown] = corridors.PASSED
-    ends[depth_m == OUT_OF_VIEW] = corridors.MISSED
-    free = ~(ends[:, None] < corridors.exit_levels(radii_m, distances_m, approaches, rays)).any(axis=2)
+    way = depth_m / np.maximum(directions[:, 2] * distances_m, 1e-3)
+    ends, inner = (way - 1) / nearness, np.s_[:, :SKIN_RAYS]
+    from_centre_m = np.sqrt((way[inner] * RAY_RADII[:SKIN_RAYS]) ** 2 + ends[inner] ** 2) * radii_m[:, None]
+    own, unknown = np.zeros(ends.shape, bool), depth_m == 0
+    own[inner] = _is_own(targets, from_centre_m, look_up(frame.color, u[inner], v[inner]))
+    ends = np.where(own | unknown, np.inf, np.where(depth_m == OUT_OF_VIEW, OUT_OF_VIEW_Z, ends))
+    clearances = corridors.clearances(ends, nearness[:, 0], radii_m, ENOUGH_CLEARANCE)
 
-    few, crossings = np.s_[..., ::HOLE_STEP], corridors.crossings()[rays, approaches][::HOLE_STEP]
-    beside, without_depth = np.array([~own[few], unknown[few]], np.float32) @ crossings
-    free &= without_depth <= MOST_UNKNOWN * beside
-    if (rows := (free & (without_depth > MOST_HOLES * beside)).any(axis=1)).any():
-        holes = unknown[few][rows] & ~_in_shadow(directions[few][rows], distances_m[rows], frame)
-        free[rows] &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside[rows]
-    return free
+    crossings, unknown = corridors.crossings(), unknown[:, FEW_RAYS]
+    beside, without_depth = np.array([~own[:, FEW_RAYS], unknown], np.float32) @ crossings
+    free = (clearances >= 0) & (without_depth <= MOST_UNKNOWN * beside)
+    if (free & (without_depth > MOST_HOLES * beside)).any():
+        holes = unknown & ~_in_shadow(directions[..., FEW_RAYS], distances_m, frame)
+        free &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside
+    return clearances, free
+
+
+def _is_own(targets: Tomatoes, from_centre_m: np.ndarray, colors: np.ndarray) -> np.ndarray:
+    """Which of (fruit, ray) end on the fruit itself. Colour tells a leaf or a stalk that lies on a ripe fruit."""
+    radii_m = targets.diameters_m[:, None] / 2
+    longest_m = np.fmax(targets.spans_m[:, None] / 2, radii_m)
+    bulges = from_centre_m < longest_m + np.maximum(BULGE_M, BULGE_RADII * longest_m)
+    return (from_centre_m < radii_m + NOISE_M) | (bulges & (skin_likeness(colors, targets.maturity_probs[:, 2]) > 0.5))
 
 
 def _in_shadow(directions: np.ndarray, distances_m: np.ndarray, frame: RgbdFrame) -> np.ndarray:
     """Whether each of (fruit, xyz, ray) has depth on both sides of it, along the image's rows as a baseline lies."""
-    beside = np.repeat(directions[:, :, None], 4, axis=2)
-    beside[:, 0] += (SHADOW_M / distances_m[:, None] * (-1, -0.5, 0.5, 1))[..., None].astype(np.float32)
+    beside = directions[:, :, None].repeat(len(_SHADOW_STEPS_M), axis=2)
+    beside[:, 0] += (_SHADOW_STEPS_M / distances_m)[..., None]
     known = depth_along(frame, beside.reshape(len(beside), 3, -1)).reshape(len(beside), 4, -1) > 0
     return (known[:, 0] | known[:, 1]) & (known[:, 2] | known[:, 3])
 
@@ -89,7 +98,7 @@ def picking_order(targets: Tomatoes, fruit: Tomatoes) -> np.ndarray:
 
     The outer fruit of a truss have the fewest, and picking them opens the way to the rest. Ties keep their order.
     """
-    gaps_m = cdist(targets.positions_m, fruit.positions_m) - (targets.diameters_m[:, None] + fruit.diameters_m) / 2
+    gaps_m = distances(targets.positions_m, fruit.positions_m) - (targets.diameters_m[:, None] + fruit.diameters_m) / 2
     return np.lexsort(((gaps_m < NEIGHBOUR_GAP_M).sum(axis=1), targets.failures))
 
 

@@ -11,6 +11,7 @@ their exits are the same for all fruit of a like size and distance, so they are 
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
@@ -20,17 +21,21 @@ LENGTH_M = 0.15
 """The gripper's straight way in, up to the fruit's centre."""
 LONGEST_SHARE = 0.45
 """Of the distance to the camera. A longer corridor would fill the image."""
-TILTS_DEG = {0: 1, 15: 6, 30: 10, 45: 12}
+TILTS_DEG = {0: 1, 12: 6, 24: 12, 35: 16, 45: 20, 55: 24}
 """How many approaches are tried at each angle from the line of sight. Steeper ones lie mostly behind the fruit."""
-RAYS, WIDEST = 1536, 3.8
-"""Enough that a wire of 3 mm across a corridor meets three rays or more, and wide enough for a tilted corridor."""
+RAYS, WIDEST = 1536, 4.8
+"""Enough that a wire of 3 mm across a corridor meets several rays, and wide enough for a tilted corridor."""
+FEW_RAYS = slice(None, None, 5)
+"""Enough to measure a share of them."""
 NEARNESS_STEP, NEAREST = 0.02, 0.4
 """Perspective is tabulated by nearness, which is the gripper's radius over the fruit's distance."""
 LENGTH_STEP, LONGEST = 0.5, 6.0
-LEVELS = 24
-"""Depths are compared as INT8, in this many steps a radius: four times as fast as float32."""
-MISSED, PASSED = -128, 127
-"""In front of everything, and behind everything."""
+LEVELS = 64
+"""Depths are compared as 16-bit integers, in this many steps a radius."""
+FAR = 100.0
+"""A ray that misses a corridor counts as leaving it so far in front of everything."""
+DEEPEST = 0.85
+"""No corridor reaches further than this behind the fruit's centre."""
 
 
 def _approaches() -> np.ndarray:
@@ -47,33 +52,42 @@ RAY_XY = sunflower(RAY_RADII).astype(np.float32)
 """Where each ray crosses the plane of the fruit's centre."""
 
 
-def straight_rays(distance_m: float) -> slice:
-    """The rays that can cross the corridor along the line of sight, which widens towards the camera."""
-    return slice(int(np.searchsorted(RAY_RADII, 1 / (1 - min(1.2 * LENGTH_M / distance_m, LONGEST_SHARE)))))
+def clearances(ends: np.ndarray, nearness: np.ndarray, radii_m: np.ndarray, enough: float) -> np.ndarray:
+    """(fruit, approach): how far past the corridor the nearest of its rays ends, up to `enough`; negative if blocked.
+
+    `ends` is the z at which each of (fruit, ray) ends.
+    """
+    matters, levels = ends < DEEPEST + enough, _to_levels(np.minimum(ends, FAR))
+    found = np.empty((len(ends), len(APPROACHES)), np.int16)
+    for fruit, (near, radius_m) in enumerate(zip(nearness.tolist(), radii_m.tolist(), strict=True)):
+        near = round(min(near, NEAREST) / NEARNESS_STEP) * NEARNESS_STEP
+        length = math.ceil(min(LENGTH_M / radius_m, LONGEST) / LENGTH_STEP) * LENGTH_STEP
+        (rays,) = matters[fruit].nonzero()
+        gaps = levels[fruit].take(rays)[:, None] - _exits(near, length).take(rays, axis=0)
+        found[fruit] = np.minimum.reduce(gaps, initial=int(enough * LEVELS))
+    return found / LEVELS
 
 
-def to_levels(z: np.ndarray) -> np.ndarray:
-    return (z * LEVELS).clip(MISSED, PASSED).astype(np.int8)
-
-
-def exit_levels(radii_m: np.ndarray, distances_m: np.ndarray, approaches: slice, rays: slice) -> np.ndarray:
-    """The z at which each ray leaves each corridor, or MISSED, as (fruit, approach, ray)."""
-    nearness = np.rint(np.minimum(radii_m / distances_m, NEAREST) / NEARNESS_STEP) * NEARNESS_STEP
-    lengths = np.ceil(np.minimum(LENGTH_M / radii_m, LONGEST) / LENGTH_STEP) * LENGTH_STEP
-    return np.array([_exits(*key)[approaches, rays] for key in zip(nearness.tolist(), lengths.tolist(), strict=True)])
+def _to_levels(z: np.ndarray) -> np.ndarray:
+    return (z * LEVELS).astype(np.int16)
 
 
 @functools.cache
 def crossings() -> np.ndarray:
-    """(ray, approach): 1 where the ray crosses the corridor of a distant fruit of a usual size."""
-    return (_exits(0.0, 3.0) > MISSED).T.astype(np.float32)
+    """(ray, approach): 1 where one of FEW_RAYS crosses the corridor of a distant fruit of a usual size."""
+    return (_exits(0.0, 3.0)[FEW_RAYS] > -FAR * LEVELS).astype(np.float32)
 
 
 @functools.cache
 def _exits(nearness: float, length: float) -> np.ndarray:
-    """A ray is start + z * slope. It is in a corridor while within 1 of its axis, and between its two ends."""
-    starts, slopes = np.vstack([RAY_XY, np.zeros(RAYS)]), np.vstack([RAY_XY * nearness, np.ones(RAYS)])
-    start_along, slope_along = APPROACHES @ starts, np.maximum(APPROACHES @ slopes, 1e-3)
+    """(ray, approach): the level at which the ray leaves the corridor.
+
+    A ray is start + z * slope. It is in a corridor while within 1 of its axis, and between its two ends.
+    """
+    starts = np.vstack([RAY_XY, np.zeros(RAYS)], dtype=np.float32)
+    slopes = np.vstack([RAY_XY * nearness, np.ones(RAYS)], dtype=np.float32)
+    axes = APPROACHES.astype(np.float32)
+    start_along, slope_along = axes @ starts, np.maximum(axes @ slopes, 1e-3)
     # The squared distance from the axis, less 1, is a z² + 2 b z + c.
     a = np.maximum((slopes**2).sum(axis=0) - slope_along**2, 1e-9)
     b = (starts * slopes).sum(axis=0) - start_along * slope_along
@@ -82,4 +96,4 @@ def _exits(nearness: float, length: float) -> np.ndarray:
     length = min(length, LONGEST_SHARE / max(nearness, 1e-9))
     enters = np.maximum((-b - root) / a, (-length - start_along) / slope_along)
     leaves = np.minimum((-b + root) / a, -start_along / slope_along)
-    return to_levels(np.where(enters < leaves, leaves, -np.inf))
+    return _to_levels(np.where(enters < leaves, leaves, -FAR)).T.copy()

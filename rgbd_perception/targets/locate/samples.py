@@ -70,7 +70,7 @@ def sample_boxes(tomatoes: Tomatoes, frame: RgbdFrame) -> BoxSamples:
         directions=rays[..., _INSIDE] / ray_lengths[:, None, _INSIDE],
         ranges_m=ranges_m[:, _INSIDE].copy(),
         outside_m=ranges_m[:, _INSIDE.stop :].reshape(-1, 4, 3),
-        weights=(depth_m[:, _INSIDE] > 0) * _skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
+        weights=(depth_m[:, _INSIDE] > 0) * skin_likeness(colors, tomatoes.maturity_probs[:, 2]),
         side_normals=_side_normals(rays[..., _SIDES]),
         cut_sides=cut_sides(tomatoes.boxes_xyxy, frame.size),
     )
@@ -80,7 +80,7 @@ def cut_sides(boxes_xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return (boxes_xyxy - (0, 0, *size)) * (1, 1, -1, -1) < EDGE_PX
 
 
-def _skin_likeness(colors: np.ndarray, mature_probs: np.ndarray) -> np.ndarray:
+def skin_likeness(colors: np.ndarray, mature_probs: np.ndarray) -> np.ndarray:
     """On a ripe fruit, what is green is a leaf. On any other, colour cannot tell."""
     red, green = colors[..., 0].astype(np.float32), colors[..., 1].astype(np.float32)
     redness = (red - green) / (red + green + DARK_LEVELS)

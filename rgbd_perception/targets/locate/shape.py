@@ -136,7 +136,9 @@ def _outlines(
     uv = (across.swapaxes(1, 2) @ samples.directions * skin_m[:, None] - middles_m[..., None]) / halves_m[..., None]
 
     moments = (uv * on_fruit[:, None]) @ uv.swapaxes(1, 2)
-    correlations = between(moments[:, 0, 1] / np.sqrt(moments[:, 0, 0] * moments[:, 1, 1] + 1e-9), -MOST_SLANT, MOST_SLANT)
+    correlations = between(
+        moments[:, 0, 1] / np.sqrt(moments[:, 0, 0] * moments[:, 1, 1] + 1e-9), -MOST_SLANT, MOST_SLANT
+    )
     skews = (across[..., 0] * across[..., 1]).sum(axis=1)
     slants = np.where(open_pairs[:, 0] & open_pairs[:, 1], correlations, skews)
     u, v = uv[:, 0], uv[:, 1]

@@ -7,6 +7,8 @@ motion is taken out before anything is smoothed, so smoothing adds no lag.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
@@ -32,6 +34,8 @@ SURE_SLACK_M, MOST_SLACK_M = 0.01, 0.1
 """Places are judged if odometry may have drifted by less than the first, or the second if no fruit in view is new."""
 KEEP_APPROACH_M = 0.25
 """Nearer than this, the image no longer holds the way in, and the one found before stands."""
+APPROACH_STANDS_NS = 90_000_000
+"""The search for ways in is the dearest step, and plants are slow. At 30 Hz it runs in every third frame."""
 GUESSED_DEPTH_M = 1.0
 
 
@@ -90,10 +94,17 @@ class Tracker:
         pose = self._localiser.predict(fixed_pose_of(frame, settings), elapsed_s)
         return moved(tracks.positions_m[rows], np.linalg.inv(pose)), tracks.spans_m[rows], tracks.ripeness[rows]
 
-    def keep_approaches(self, approaches: np.ndarray, found: np.ndarray) -> None:
-        """Stores the ways in to the last frame's fruit, where `found`, for when the camera is too near to see them."""
+    def approaches(self, wanted: np.ndarray, search: Callable[[], np.ndarray]) -> np.ndarray:
+        """The ways in to the `wanted` fruit of the last frame, in its optical frame. `search` finds them when due.
+
+        They are kept, also for when the camera is too near to see them.
+        """
         assert self._localiser
-        self._tracks.approaches[self._rows[found]] = approaches[found] @ self._localiser.pose[:3, :3].T
+        tracks, rows, rotation = self._tracks, self._rows[wanted], self._localiser.pose[:3, :3]
+        if (tracks.search_due_ns[rows] <= tracks.now_ns).any():
+            tracks.approaches[rows] = search() @ rotation.T
+            tracks.search_due_ns[rows] = tracks.now_ns + APPROACH_STANDS_NS
+        return tracks.approaches[rows] @ rotation
 
     def update(self, tomatoes: Tomatoes, frame: RgbdFrame, settings: PipelineSettings | None = None) -> Tomatoes:
         """The same fruit, in the optical frame, with ids and smoothed. No fruit is added from memory."""
@@ -167,7 +178,9 @@ class Tracker:
         # A box without depth stays at the depth that it had, or is put among the others.
         depths_m, measured_m = seen.positions_m[:, 2], seen.positions_m[located]
         if len(measured_m) < len(rows):
-            guesses_m = np.full(len(rows), measured_m[:, 2].sum() / len(measured_m) if len(measured_m) else GUESSED_DEPTH_M)
+            guesses_m = np.full(
+                len(rows), measured_m[:, 2].sum() / len(measured_m) if len(measured_m) else GUESSED_DEPTH_M
+            )
             guesses_m[fix.new] = np.maximum(moved(tracks.box_points_m[fix.matched_rows], to_optical)[:, 2], NEAREST_M)
             depths_m = np.where(located, depths_m, guesses_m)
             tracks.settled[rows[~located]] = np.maximum(tracks.settled[rows[~located]] - 1, 0)

@@ -60,6 +60,8 @@ class Tracks:
         self.homes_m, self.home_weights = column(3), column()
         """Where it hangs at rest: a mean over many frames, by inverse variance."""
         self.spans_m, self.approaches = column(), column(3)
+        self.search_due_ns = column(dtype=np.int64)
+        """The stamp from which its approach must be searched for again."""
         self.maturity_probs, self.ripeness = column(3), column()
         self.occluded_probs, self.scores = column(), column()
         self.reported_m, self.reported_covariances_m2 = column(3), column(3, 3)
@@ -99,6 +101,7 @@ class Tracks:
             self.settled,
             self.seen_empty,
             self.home_weights,
+            self.search_due_ns,
         ):
             zeroed[rows] = 0
         for unknown in (self.positions_m, self.variances_m2, self.diameters_m, self.approaches, self.reported_m):
@@ -117,6 +120,7 @@ class Tracks:
         kept = rows[self.mapped[rows] | glimpsed]
         self.positions_m[kept] = self.box_points_m[kept] = self.homes_m[kept]
         self.box_sizes_m[kept], self.settled[kept], self.approaches[kept] = self.diameters_m[kept], 0, np.nan
+        self.search_due_ns[kept] = 0
         self._unfile(rows)
         self._file(kept[~self.gone[kept]])
         self._release(rows[~(self.mapped[rows] | glimpsed)])
