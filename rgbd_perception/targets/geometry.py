@@ -1,8 +1,8 @@
 """Small pieces of geometry that the other files share.
 
-A frame has a few dozen fruit, so its time goes into the number of calls and not into arithmetic. The networks have just
-emptied the CPU's caches, and the first call of a helper such as `np.clip`, `np.mean` or SciPy's `cdist` then costs 20 to
-40 µs. So the code that runs in every frame keeps to plain ufuncs, `@`, `sum` and `np.linalg.inv`.
+A frame has a few dozen fruit, so its time goes into the number of calls and not into arithmetic. The networks have
+just emptied the CPU's caches, and the first call of a helper such as `np.clip`, `np.mean` or SciPy's `cdist` then costs
+20 to 40 µs. So the code that runs in every frame keeps to plain ufuncs, `@`, `sum` and `np.linalg.inv`.
 """
 
 from __future__ import annotations

@@ -186,6 +186,23 @@ def test_a_pause_and_a_tightened_reach_survive_a_crash(robot, live):
     assert robot.set_parameter("reach", 3)
 
 
+def test_a_fruit_that_was_given_up_stays_so_after_a_crash(robot, live):
+    name = robot.next_on(GRASPS, fruit).detections[0].id
+    failures = robot.node.create_publisher(String, "tomato_pick_failed", 10)
+    robot.until(failures.get_subscription_count)
+    robot.spin(0.5)
+    for _ in range(2):
+        failures.publish(String(data=name))
+    robot.until(lambda: robot.figures().get("why_not: failed") == "1")
+    os.kill(child(live.pid, "perception_node"), signal.SIGKILL)
+
+    def failed(message):
+        return [key for key, each in fruit(message).items() if each.results[-1].hypothesis.class_id == "failed"]
+
+    (renamed,) = failed(robot.next_on(MAP, lambda message: failed(message) and name not in fruit(message)))
+    assert renamed not in fruit(robot.next_on(TARGETS))
+
+
 def test_a_second_camera_has_frames_of_its_own_and_may_start_paused(robot):
     robot.listen(f"far/{DETECTIONS}", Detection3DArray)
     robot.listen("far/perception/processed", Header)

@@ -38,6 +38,13 @@ def test_wires_and_other_fruit_block_a_way_in_and_a_fruits_own_stalk_does_not():
     assert plants.blocked(1, CENTRES_M[1], ways, 0.04).tolist() == [True, False, False]
 
 
+@pytest.mark.parametrize(("reach_m", "blocked"), [(0.025, False), (0.035, True)])
+def test_a_stalk_that_grows_into_a_fruit_blocks_only_where_it_comes_out(reach_m, blocked):
+    stalk = Surfaces(tubes(np.array([[(0, 0.1, 1), (0, -reach_m, 1.001)]]), 0.001), np.full(3, 0.5))
+    plants = Plants(Scene([stalk], Light.random(np.random.default_rng(0)), None, two_fruit().fruit), (-1, 1))
+    assert plants.blocked(0, CENTRES_M[0], AHEAD[None], 0.04).tolist() == [blocked]
+
+
 @pytest.mark.parametrize(("off_m", "outcome"), [(0.005, "picked"), (0.02, "missed"), (0.04, "nothing there")])
 def test_a_grip_is_judged_by_where_the_fruit_truly_is(world, off_m, outcome):
     grip = world.grip("a", CENTRES_M[0] - off_m * UP, AHEAD, 0.06)

@@ -79,6 +79,14 @@ class Plants:
     def _present(self, owners: np.ndarray) -> np.ndarray:
         return (owners == NO_FRUIT) | self.hanging[owners]
 
+    def _inside(self, row: int, points_m: np.ndarray) -> np.ndarray:
+        """Within the largest ball that fits inside that fruit."""
+        if row == NO_FRUIT:
+            return np.zeros(len(points_m), bool)
+        centre_m = self.fruit.centres_m[row]
+        radius_m = np.linalg.norm(self.fruit.skin.points[row] - centre_m, axis=-1).min()
+        return np.linalg.norm(points_m - centre_m, axis=1) < radius_m
+
     def _shifts_m(self, time_s: float) -> np.ndarray:
         age_s = time_s - self._swing_start_s
         phase = np.sin(2 * np.pi * age_s / SWING_PERIOD_S) * np.exp(-age_s / SWING_DECAY_S)
@@ -108,12 +116,14 @@ class Plants:
     def blocked(self, row: int, centre_m: np.ndarray, approaches: np.ndarray, radius_m: float) -> np.ndarray:
         """For each approach, whether a tube of that radius touches anything on its way in to `centre_m`.
 
-        Fruit `row`, its calyx and its own stalk do not count. The plants are taken to be at rest.
+        Fruit `row`, its calyx and its own stalk do not count. Nor does what lies inside it, where no finger goes:
+        the scene lets stalks and leaves grow through fruit. The plants are taken to be at rest.
         """
         near = np.array(self._surroundings.query_ball_point(centre_m, np.hypot(WAY_IN_M, radius_m)), int)
         owners = self._surrounding_owners[near]
         others = self._present(owners) & ((owners != row) | (owners == NO_FRUIT))
-        offsets_m = self._surroundings.data[near[others]] - centre_m
+        points_m = self._surroundings.data[near[others]]
+        offsets_m = points_m[~self._inside(row, points_m)] - centre_m
         before_m = -offsets_m @ approaches.T
         aside_m2 = (offsets_m**2).sum(axis=1, keepdims=True) - before_m**2
         return ((before_m > 0) & (before_m < WAY_IN_M) & (aside_m2 < radius_m**2)).any(axis=0)

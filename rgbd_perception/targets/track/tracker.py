@@ -7,7 +7,7 @@ motion is taken out before anything is smoothed, so smoothing adds no lag.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from rgbd_perception.results import FruitMap, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.targets.canopy import CanopyGrid
 from rgbd_perception.targets.geometry import moved
+from rgbd_perception.targets.grasp.corridors import LENGTH_M, LONGEST_SHARE
 from rgbd_perception.targets.probe import view_limits
 from rgbd_perception.targets.track.clock import Clock
 from rgbd_perception.targets.track.close_up import keep_near_fruit
 from rgbd_perception.targets.track.doubts import doubtful
+from rgbd_perception.targets.track.failures import FailedPlace, failed_places, hand_over
 from rgbd_perception.targets.track.fruit_map import ids_of, number_in, put_on_map, read_map
 from rgbd_perception.targets.track.localise import Fix, Localiser
 from rgbd_perception.targets.track.places import find_gone
@@ -32,8 +34,8 @@ LEAST_MATCHED = 0.3
 """Without TF, if a smaller share of the fruit match, the view has changed and the few matches are chance."""
 SURE_SLACK_M, MOST_SLACK_M = 0.01, 0.1
 """Places are judged if odometry may have drifted by less than the first, or the second if no fruit in view is new."""
-KEEP_APPROACH_M = 0.25
-"""Nearer than this, the image no longer holds the way in, and the one found before stands."""
+KEEP_APPROACH_M = LENGTH_M / LONGEST_SHARE
+"""Nearer than this, the image no longer holds the whole way in, and the one found before stands."""
 APPROACH_STANDS_NS = 90_000_000
 """The search for ways in is the dearest step, and plants are slow. At 30 Hz it runs in every third frame."""
 GUESSED_DEPTH_M = 1.0
@@ -55,6 +57,7 @@ class Tracker:
         self._localiser: Localiser | None = None
         self._rows = np.zeros(0, int)
         """Of the last frame's fruit."""
+        self._inherited: list[FailedPlace] = []
 
     def reset(self) -> None:
         """Ends all tracks. Only TF can lead back to the mapped fruit."""
@@ -74,6 +77,13 @@ class Tracker:
         rows = self._tracks.find(number_in(fruit_id, self._prefix) or -1)
         self._tracks.failures[rows] += 1
         return bool(len(rows))
+
+    def failed_places(self) -> list[FailedPlace]:
+        """What another tracker in the same fixed frame needs to go on counting failures."""
+        return self._inherited + failed_places(self._tracks)
+
+    def inherit_failures(self, places: Sequence[FailedPlace]) -> None:
+        self._inherited = list(places)
 
     def fruit_map(self) -> FruitMap:
         """Every mapped fruit, oldest first. Without a fixed frame, it is in that of the first results."""
@@ -198,6 +208,8 @@ class Tracker:
             confirmed = (surprises_m < SETTLED_M) & (tracks.agreements[rows] >= STEADY_FRAMES - 1)
             covariances_m2 = tomatoes.covariances_m2[confirmed]
             put_on_map(tracks, rows[confirmed], positions_m[confirmed], covariances_m2, self._localiser)
+            if self._inherited:
+                self._inherited = hand_over(self._inherited, tracks, rows[confirmed])
 
         near = positions_m[:, 2:] < KEEP_APPROACH_M
         return tomatoes.with_columns(

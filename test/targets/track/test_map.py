@@ -90,6 +90,20 @@ def test_a_fruit_that_failed_twice_is_not_offered_again_until_the_map_is_cleared
     assert len(set(robot.look(things, frames=3).pick_targets.ids) - {first, second}) == 2
 
 
+def test_failures_pass_to_another_tracker_by_their_places():
+    things = [LONE, Thing(np.add(LONE.centre, (0.07, 0, 0)))]
+    before, after = (Robot(tracker=Tracker(prefix), fixed_frame="odom") for prefix in ("a-", "b-"))
+    before.look(things, frames=3)
+    for index in (0, 0, 1):
+        before.tracker.report_failure(before.id_of(index))
+    after.tracker.inherit_failures(before.tracker.failed_places())
+    after.look(things, at(turn=(0, 2, 0)), frames=3)
+    assert after.tracker.failed_places() == before.tracker.failed_places()
+    result = after.look(things, at(0.05), frames=3)
+    assert result.tomatoes.failures.tolist() == [2, 1] and result.tomatoes.why_not.tolist() == ["failed", ""]
+    assert [place.failures for place in after.tracker.failed_places()] == [2, 1]
+
+
 @pytest.mark.parametrize("name", ["", "a-", "a-0", "a-01", "1", "b-1", "a-99", "a--1", "a-" + 30 * "9", "a-\u0661"])
 def test_the_failure_of_an_unknown_id_is_ignored(name):
     robot = Robot(tracker=Tracker("a-"), max_attempts=1)
