@@ -213,7 +213,8 @@ class RgbdFrame:
             return "no depth image came with the colour image"
         if self.camera is None:
             return "there is no camera calibration"
-        return self.camera.fault or (None if self.depth_coverage else "the depth image is empty")
+        has_depth = self.depth_m[::64, ::64].any() or self.depth_coverage  # A few pixels usually settle it.
+        return self.camera.fault or (None if has_depth else "the depth image is empty")
 
 
 def _unit_fault(depth_m: np.ndarray) -> str | None:

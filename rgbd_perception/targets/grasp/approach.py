@@ -71,9 +71,9 @@ def _look_along_corridors(
     crossings, unknown = corridors.crossings(), unknown[:, FEW_RAYS]
     beside, without_depth = np.array([~own[:, FEW_RAYS], unknown], np.float32) @ crossings
     free = (clearances >= 0) & (without_depth <= MOST_UNKNOWN * beside)
-    if (free & (without_depth > MOST_HOLES * beside)).any():
-        holes = unknown & ~_in_shadow(directions[..., FEW_RAYS], distances_m, frame)
-        free &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside
+    if len(rows := (free & (without_depth > MOST_HOLES * beside)).any(axis=1).nonzero()[0]):
+        holes = unknown[rows] & ~_in_shadow(directions[rows, :, FEW_RAYS], distances_m[rows], frame)
+        free[rows] &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside[rows]
     return clearances, free
 
 

@@ -60,10 +60,12 @@ def clearances(ends: np.ndarray, nearness: np.ndarray, radii_m: np.ndarray, enou
     matters, levels = ends < DEEPEST + enough, _to_levels(np.minimum(ends, FAR))
     found = np.empty((len(ends), len(APPROACHES)), np.int16)
     for fruit, (near, radius_m) in enumerate(zip(nearness.tolist(), radii_m.tolist(), strict=True)):
-        near = round(min(near, NEAREST) / NEARNESS_STEP) * NEARNESS_STEP
-        length = math.ceil(min(LENGTH_M / radius_m, LONGEST) / LENGTH_STEP) * LENGTH_STEP
+        exits = _exits(
+            round(min(near, NEAREST) / NEARNESS_STEP) * NEARNESS_STEP,
+            math.ceil(min(LENGTH_M / radius_m, LONGEST) / LENGTH_STEP) * LENGTH_STEP,
+        )
         (rays,) = matters[fruit].nonzero()
-        gaps = levels[fruit].take(rays)[:, None] - _exits(near, length).take(rays, axis=0)
+        gaps = levels[fruit].take(rays)[:, None] - exits.take(rays, axis=0)
         found[fruit] = np.minimum.reduce(gaps, initial=int(enough * LEVELS))
     return found / LEVELS
 

@@ -1,4 +1,4 @@
-"""Counts of failed picks that outlive a tracker. Ids do not, so a count passes to the fruit that is found in its place."""
+"""Counts of failed picks that outlive a tracker. Ids do not, so a count passes to the fruit found in its place."""
 
 from __future__ import annotations
 

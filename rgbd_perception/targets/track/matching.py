@@ -16,9 +16,11 @@ LEAST_BOX_RATIO, LEAST_DIAMETER_RATIO = 0.45, 0.65
 """A leaf can halve a box. Diameters err by a few percent, and by up to a third where two fruit share a box."""
 MOST_RIPENESS_STEP = 0.45
 """More than the step from one maturity to the next, which glare can cause, and less than two."""
-NO_DEPTH_COST = 0.1
-"""A match by depth is preferred to one by the box alone."""
 NO_MATCH_COST = 1.2
+"""Little more than that of the worst match, so that two doubtful matches cannot outbid a sure one."""
+BOX_WORTH = 0.004
+"""A match by the box alone counts so little that it never displaces one by depth. Otherwise a fruit's second box, which
+has no position, would take its id."""
 SAME_SHIFT = 0.25
 """Two boxes moved alike if their shifts differ by less than this, in box sizes."""
 
@@ -44,9 +46,9 @@ def match(expected: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[
 
     has_depth, ripeness_step = np.isfinite(gap), _ripeness_steps(expected.ripeness, seen)
     allowed = (ripeness_step < MOST_RIPENESS_STEP) & np.where(has_depth, by_depth, by_box)
-    cost = np.where(has_depth, depth_cost, box_cost + NO_DEPTH_COST) + 0.5 * ripeness_step + handicaps[:, None]
-    # No match costs little more than the worst one, so that two doubtful matches cannot outbid a sure one.
-    old, new = linear_sum_assignment(np.where(allowed, np.minimum(cost, 0.99 * NO_MATCH_COST), NO_MATCH_COST))
+    cost = np.where(has_depth, depth_cost, box_cost) + 0.5 * ripeness_step + handicaps[:, None]
+    worth = np.maximum(NO_MATCH_COST - cost, 0.01 * NO_MATCH_COST) * np.where(has_depth, 1, BOX_WORTH)
+    old, new = linear_sum_assignment(np.where(allowed, -worth, 0))
     kept = allowed[old, new]
     return old[kept], new[kept]
 

@@ -41,9 +41,11 @@ def add_positions(
     before_m2 = tracks.variances_m2[rows]
     kalman_gain = before_m2 / (before_m2 + variances_m2)
     gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN), 1)
+    # A fruit may swing, but keeps its size: one poor box must not make it a stranger to the next good one.
+    size_gain = np.where(tracks.mapped[rows], np.minimum(gain, LEAST_POSITION_GAIN), gain)
     _blend(tracks.positions_m, rows, positions_m, gain[:, None])
     _blend(tracks.variances_m2, rows, variances_m2, gain)
-    _blend(tracks.diameters_m, rows, diameters_m, gain)
+    _blend(tracks.diameters_m, rows, diameters_m, size_gain)
 
     # A swinging fruit keeps its home. One that has come to rest elsewhere, or has none yet, starts a new one.
     away = lengths(positions_m - tracks.homes_m[rows]) > SETTLED_M
