@@ -26,6 +26,7 @@ from vision_msgs.msg import Detection3D, Detection3DArray
 
 STAND_OFF_M = 0.15
 """How far before the fruit's centre the straight way in begins."""
+MOST_LINE_UPS, LINED_UP_RAD = 3, np.radians(6)
 PATIENCE_S = 5.0
 
 
@@ -44,6 +45,16 @@ class Arm:
 def centre_of(fruit: Detection3D) -> np.ndarray:
     centre = fruit.bbox.center.position
     return np.array([centre.x, centre.y, centre.z])
+
+
+def orientation_of(grasp: Detection3D) -> Rotation:
+    turn = grasp.bbox.center.orientation
+    return Rotation.from_quat([turn.x, turn.y, turn.z, turn.w])
+
+
+def way_in(grasp: Detection3D) -> np.ndarray:
+    """The pose's z points into the fruit."""
+    return orientation_of(grasp).apply([0, 0, 1])
 
 
 class Picker(Node):
@@ -69,16 +80,21 @@ class Picker(Node):
         return {fruit.id: fruit for fruit in self._newest[topic].detections}
 
     def pick(self, grasp: Detection3D) -> bool:
-        turn, frame = grasp.bbox.center.orientation, grasp.header.frame_id
-        orientation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w])
-        outside = centre_of(grasp) - orientation.apply([0, 0, STAND_OFF_M])  # The pose's z points into the fruit.
-        self._arm.move("approach", outside, orientation, frame)
-
-        target = self.look("tomato_pick_targets").get(grasp.id)  # It may have swung, or look less ripe from here.
-        if target is None:
+        for _ in range(MOST_LINE_UPS):
+            orientation, frame = orientation_of(grasp), grasp.header.frame_id
+            outside = centre_of(grasp) - STAND_OFF_M * way_in(grasp)
+            self._arm.move("approach", outside, orientation, frame)
+            # From here a wrist camera sees the whole way in. The fruit may also have swung, or look less ripe.
+            before, grasp = grasp, self.look("tomato_grasps").get(grasp.id)
+            if grasp is None:
+                return False
+            if way_in(grasp) @ way_in(before) > np.cos(LINED_UP_RAD):
+                break
+        else:
             return False
-        self._arm.move("reach", centre_of(target), orientation, frame)
-        self._arm.grip(target.bbox.size.x)
+
+        self._arm.move("reach", centre_of(grasp), orientation, frame)
+        self._arm.grip(grasp.bbox.size.x)
         self._arm.move("withdraw", outside, orientation, frame)
         return grasp.id not in self.look("tomato_detections")  # Ask the gripper too, if it can tell.
 

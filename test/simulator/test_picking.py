@@ -58,6 +58,17 @@ def test_a_neighbour_swings_towards_the_picked_fruits_place_and_comes_to_rest(wo
     np.testing.assert_array_equal(world.plants.scene(SWING_ENDS_S).fruit.centres_m, CENTRES_M[1:])
 
 
+def test_the_arm_looks_closer_at_a_target_without_a_grasp_and_turns_back_when_the_grasp_is_withdrawn(world):
+    arm, nearest_m = Arm(world), np.inf
+    while not arm.done:
+        centre_m = CENTRES_M[0] + arm.drift_m
+        distance_m = np.linalg.norm(arm.look().pose[:3, 3] - centre_m)
+        grasps = [Grasp("a", centre_m, STEM_UP, 0.06)] if 0.3 < distance_m < 0.4 else []
+        assert arm.follow(Offers(grasps, {"a": centre_m})) is None
+        nearest_m = min(nearest_m, distance_m)
+    assert (arm.turned_back, nearest_m) == (1, pytest.approx(0.24))
+
+
 def test_the_arm_picks_what_it_is_offered_and_its_camera_sees_that(world):
     arm, grips = Arm(world), []
     while not arm.done:

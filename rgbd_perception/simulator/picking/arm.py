@@ -33,8 +33,12 @@ WAIT_FRAMES = 5
 """The arm moves on from a stop after this many frames without a grasp."""
 MOST_FAILURES_A_STOP = 8
 """It moves on then too, so that a run ends even if perception offers the same failure for ever."""
-CLOSER_LOOK_M, CLOSER_LOOK_FRAMES = 0.35, 3
-"""Before that, it looks once at each pick target that has no grasp, from so near and for so many frames."""
+CLOSER_LOOK_M = 0.35
+"""Before that, it looks once at each pick target that has no grasp, from so near."""
+SECOND_LOOK_FRAMES = 2
+"""How long it waits for a fruit's grasp there, and when it has lined up."""
+MOST_LINE_UPS, LINED_UP_RAD = 3, np.radians(6)
+"""It goes in once the newest grasp agrees with its own axis to within this angle, and lines up at most so often."""
 ODOMETRY_DRIFT = 0.02
 """As a share of the distance along the rail. It grows in both directions, so the way back does not undo it."""
 
@@ -80,7 +84,11 @@ class Arm:
         """Whether it stands at a stop, and looks for a grasp."""
         self._pose, self._opening_m = _stop_pose(0), WIDE_OPEN_M
         self._offers = Offers((), {})
+        self.turned_back = 0
+        """How often it lined up, and did not go in because the way in was no longer offered."""
         self._looked_at: set[str] = set()
+        self._left: set[str] = set()
+        """The fruit from which it has turned back at this stop."""
         self._grip: Grip | None = None
         self._work = self._pick_the_row()
         next(self._work)
@@ -105,15 +113,16 @@ class Arm:
         for x_m in (*out, *out[-2::-1]):
             stop, failures = _stop_pose(x_m), 0
             yield from self._move_to(stop, on_rail=True)
+            self._left.clear()
             while failures < MOST_FAILURES_A_STOP:
                 yield from self._wait()
-                grasp = next(iter(self._offers.grasps), None)
+                grasp = self._best_grasp()
                 if grasp is None:
                     name = next((name for name in self._offers.centres_m if name not in self._looked_at), None)
                     if name is None:
                         break
                     grasp = yield from self._look_closer(name)
-                if grasp is not None:
+                if grasp is not None and (grasp := (yield from self._line_up(grasp))):
                     failures += not (yield from self._pick(grasp))
                 yield from self._move_to(stop)
 
@@ -121,9 +130,12 @@ class Arm:
         self.waiting = True
         for _ in range(WAIT_FRAMES):
             yield
-            if self._offers.grasps:
+            if self._best_grasp():
                 break
         self.waiting = False
+
+    def _best_grasp(self) -> Grasp | None:
+        return next((grasp for grasp in self._offers.grasps if grasp.id not in self._left), None)
 
     def _grasp_of(self, name: str) -> Grasp | None:
         return next((grasp for grasp in self._offers.grasps if grasp.id == name), None)
@@ -132,17 +144,34 @@ class Arm:
         """Turns to a pick target and draws near, until it has a grasp. From the stop, its way in may be out of view."""
         self._looked_at.add(name)
         centre_m = self._offers.centres_m[name]
-        goal, frames = look_at(centre_m + CLOSER_LOOK_M * unit(self._pose[:3, 3] - centre_m), centre_m), 0
-        while frames < CLOSER_LOOK_FRAMES and not self._grasp_of(name):
-            frames += self._step_towards(goal)
+        goal, arrived = look_at(centre_m + CLOSER_LOOK_M * unit(self._pose[:3, 3] - centre_m), centre_m), False
+        while not arrived and not self._grasp_of(name):
+            arrived = self._step_towards(goal)
             yield
+        return (yield from self._wait_for(name))
+
+    def _wait_for(self, name: str) -> Generator[None, None, Grasp | None]:
+        for _ in range(SECOND_LOOK_FRAMES):
+            if not self._grasp_of(name):
+                yield
         return self._grasp_of(name)
 
+    def _line_up(self, grasp: Grasp) -> Generator[None, None, Grasp | None]:
+        """Goes to the start of the way in, from where the camera sees all of it. None if it is not free after all."""
+        for _ in range(MOST_LINE_UPS):
+            grasp = yield from self._go_to(grasp, WAY_IN_M)
+            if (newest := (yield from self._wait_for(grasp.id))) is None:
+                break
+            if newest.rotation[:, 2] @ grasp.rotation[:, 2] > np.cos(LINED_UP_RAD):
+                return newest._replace(rotation=grasp.rotation)
+            grasp = newest
+        self.turned_back += 1
+        self._left.add(grasp.id)
+        self._looked_at.add(grasp.id)
+        return None
+
     def _pick(self, grasp: Grasp) -> Generator[None, None, bool]:
-        """Lines up, corrects that once by the newest grasp, goes straight in, grips and withdraws."""
-        grasp = yield from self._go_to(grasp, WAY_IN_M)
-        if newest := self._grasp_of(grasp.id):
-            grasp = yield from self._go_to(newest, WAY_IN_M)
+        """Goes straight in, grips and withdraws."""
         self._opening_m = grasp.diameter_m
         grasp = yield from self._go_to(grasp, 0)
         grip = self.world.grip(grasp.id, grasp.centre_m - self.drift_m, grasp.rotation[:, 2], self._opening_m)

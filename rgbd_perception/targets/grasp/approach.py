@@ -12,7 +12,7 @@ from rgbd_perception.targets.grasp.corridors import APPROACHES, FEW_RAYS, RAY_RA
 from rgbd_perception.targets.locate.samples import skin_likeness
 from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along, look_up, pixels_of
 
-NOISE_M = 0.003
+NOISE_M = 0.002
 """Whatever lies this near to the fruit's sphere is the fruit."""
 BULGE_M, BULGE_RADII = 0.005, 0.3
 """So is what has the colour of its skin, up to the larger of these past its longest radius."""
@@ -22,6 +22,8 @@ OUT_OF_VIEW_Z = -corridors.FAR / 2
 """A ray outside the image counts as ending here, in front of any corridor that it crosses."""
 ENOUGH_CLEARANCE = 0.5
 """In gripper radii. More room than this past the fingertips does not make an approach better."""
+SURE_CLEARANCE = 0.1
+"""With this much, the line of sight is free in spite of noise."""
 CLEARANCE_WORTH = 2.0
 """What a gripper radius of clearance is worth against the cosine of the tilt."""
 SHADOW_M = 0.04
@@ -37,13 +39,15 @@ NEIGHBOUR_GAP_M = 0.03
 def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.ndarray:
     """For fruit in the optical frame, the best free approach, or NaN.
 
-    The best has room to spare, is little tilted, and lies in the middle of the free ones, far from the obstacles.
+    The line of sight is best, as the fruit hides a part of every other corridor. Failing that, the best has room to
+    spare, is little tilted, and lies in the middle of the free ones, far from the obstacles.
     """
     frames = sight_frames(targets.positions_m)
     clearances, free = _look_along_corridors(targets, frames, frame, targets.diameters_m / 2 + margin_m)
     counts = free.sum(axis=1, keepdims=True)
     middles = free @ APPROACHES / np.maximum(counts, 1)
     merits = CLEARANCE_WORTH * clearances + APPROACHES[:, 2] + middles @ APPROACHES.T
+    merits[clearances[:, 0] >= SURE_CLEARANCE, 0] = np.inf
     chosen = APPROACHES[np.where(free, merits, -np.inf).argmax(axis=1)]
     return np.where(counts > 0, (frames @ chosen[..., None])[..., 0], np.nan)
 

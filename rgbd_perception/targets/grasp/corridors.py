@@ -19,17 +19,19 @@ from rgbd_perception.targets.geometry import sunflower
 
 LENGTH_M = 0.15
 """The gripper's straight way in, up to the fruit's centre."""
-LONGEST_SHARE = 0.45
-"""Of the distance to the camera. A longer corridor would fill the image."""
+NEAREST_M = 0.23
+"""From nearer than this, the image does not hold the whole corridor."""
 TILTS_DEG = {0: 1, 12: 6, 24: 12, 35: 16, 45: 20, 55: 24}
 """How many approaches are tried at each angle from the line of sight. Steeper ones lie mostly behind the fruit."""
-RAYS, WIDEST = 1536, 4.8
+RAYS, WIDEST = 2048, 7.0
 """Enough that a wire of 3 mm across a corridor meets several rays, and wide enough for a tilted corridor."""
+RIM_RAYS = 34
+"""The outermost, which go all the way round."""
 FEW_RAYS = slice(None, None, 5)
 """Enough to measure a share of them."""
 NEARNESS_STEP, NEAREST = 0.02, 0.4
 """Perspective is tabulated by nearness, which is the gripper's radius over the fruit's distance."""
-LENGTH_STEP, LONGEST = 0.5, 6.0
+LENGTH_STEP, LONGEST = 0.5, 9.0
 LEVELS = 64
 """Depths are compared as 16-bit integers, in this many steps a radius."""
 FAR = 100.0
@@ -95,7 +97,10 @@ def _exits(nearness: float, length: float) -> np.ndarray:
     b = (starts * slopes).sum(axis=0) - start_along * slope_along
     c = (starts**2).sum(axis=0) - start_along**2 - 1
     root = np.sqrt(np.maximum(b**2 - a * c, 0))
-    length = min(length, LONGEST_SHARE / max(nearness, 1e-9))
+    length = min(length, LENGTH_M / NEAREST_M / max(nearness, 1e-9))  # Rounding up must not reach the camera.
     enters = np.maximum((-b - root) / a, (-length - start_along) / slope_along)
     leaves = np.minimum((-b + root) / a, -start_along / slope_along)
-    return _to_levels(np.where(enters < leaves, leaves, -FAR)).T.copy()
+    exits = np.where(enters < leaves, leaves, -FAR)
+    # A corridor that reaches the outermost rays may go on past them, unseen.
+    exits[(enters < leaves)[:, -RIM_RAYS:].any(axis=1)] = FAR
+    return _to_levels(exits).T.copy()

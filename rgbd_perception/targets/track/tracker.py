@@ -16,7 +16,7 @@ from rgbd_perception.results import FruitMap, Tomatoes
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.targets.canopy import CanopyGrid
 from rgbd_perception.targets.geometry import moved
-from rgbd_perception.targets.grasp.corridors import LENGTH_M, LONGEST_SHARE
+from rgbd_perception.targets.grasp import corridors
 from rgbd_perception.targets.probe import view_limits
 from rgbd_perception.targets.track.clock import Clock
 from rgbd_perception.targets.track.close_up import keep_near_fruit
@@ -34,8 +34,6 @@ LEAST_MATCHED = 0.3
 """Without TF, if a smaller share of the fruit match, the view has changed and the few matches are chance."""
 SURE_SLACK_M, MOST_SLACK_M = 0.01, 0.1
 """Places are judged if odometry may have drifted by less than the first, or the second if no fruit in view is new."""
-KEEP_APPROACH_M = LENGTH_M / LONGEST_SHARE
-"""Nearer than this, the image no longer holds the whole way in, and the one found before stands."""
 APPROACH_STANDS_NS = 90_000_000
 """The search for ways in is the dearest step, and plants are slow. At 30 Hz it runs in every third frame."""
 GUESSED_DEPTH_M = 1.0
@@ -211,7 +209,7 @@ class Tracker:
             if self._inherited:
                 self._inherited = hand_over(self._inherited, tracks, rows[confirmed])
 
-        near = positions_m[:, 2:] < KEEP_APPROACH_M
+        near = positions_m[:, 2:] < corridors.NEAREST_M
         return tomatoes.with_columns(
             ids=ids_of(self._prefix, tracks.numbers[rows]),
             maturity_probs=tracks.maturity_probs[rows],

@@ -9,7 +9,7 @@ from targets.scenes import CAMERA, Robot, Thing, at, leaf, render
 from rgbd_perception.frame import Camera
 from rgbd_perception.simulator.sensor import sense_depth
 from rgbd_perception.targets.geometry import moved
-from rgbd_perception.targets.grasp import find_approaches, grasp_rotations
+from rgbd_perception.targets.grasp import corridors, find_approaches, grasp_rotations
 from rgbd_perception.targets.locate import locate
 from rgbd_perception.targets.obstacles import obstacle_points
 from rgbd_perception.targets.probe import OUT_OF_VIEW, depth_along
@@ -121,3 +121,25 @@ def test_depth_is_read_through_the_lens(lens):
         1 + pixels.sum(axis=1) / 1000, abs=0.0025
     )
     assert (depth_along(frame, np.array([[[3.0, 0], [0, 0.1], [1, -1]]])) == OUT_OF_VIEW).all()
+
+
+@pytest.mark.parametrize("distance_m", [0.24, 0.3, 0.5])
+@pytest.mark.parametrize("size_m", [0.025, 0.06])
+def test_the_whole_way_in_is_checked_from_near_and_for_small_fruit(distance_m, size_m):
+    """A wire crosses the line of sight's corridor near its far end."""
+    wire = np.array([size_m / 2 + 0.008, 0, distance_m - 0.14])
+    way = approach([Thing((0, 0, distance_m), size_m), leaf(wire, (0.003, 0.2, 0.003))])
+    assert not way[2] > 0.99
+
+
+def test_a_corridor_that_reaches_past_the_rays_is_not_free():
+    """For a gripper of 17 mm radius, 0.15 m at 55° ends over 7 radii aside."""
+    nothing_there = np.full((1, corridors.RAYS), np.inf, np.float32)
+    (clearances,) = corridors.clearances(nothing_there, np.array([0.03]), np.array([0.017]), 0.5)
+    assert clearances[0] == 0.5 and clearances[-1] < 0
+
+
+def test_the_way_in_is_searched_for_in_every_third_frame_at_30_hz():
+    robot, wire = Robot(), leaf(CENTRE - 0.1 * SIGHT + (0.03, 0, 0), (0.003, 0.5, 0.003))
+    assert robot.look([FRUIT], frames=3).grasps.approaches[0] @ SIGHT > 0.999
+    assert robot.look([FRUIT, wire], frames=3).grasps.approaches[0] @ SIGHT < 0.99
