@@ -69,6 +69,8 @@ def clearances(ends: np.ndarray, nearness: np.ndarray, radii_m: np.ndarray, enou
         (rays,) = matters[fruit].nonzero()
         gaps = levels[fruit].take(rays)[:, None] - exits.take(rays, axis=0)
         found[fruit] = np.minimum.reduce(gaps, initial=int(enough * LEVELS))
+        # A corridor that reaches the outermost rays may go on past them, unseen.
+        found[fruit, np.maximum.reduce(exits[-RIM_RAYS:]) > -FAR * LEVELS] = -LEVELS
     return found / LEVELS
 
 
@@ -100,7 +102,4 @@ def _exits(nearness: float, length: float) -> np.ndarray:
     length = min(length, LENGTH_M / NEAREST_M / max(nearness, 1e-9))  # Rounding up must not reach the camera.
     enters = np.maximum((-b - root) / a, (-length - start_along) / slope_along)
     leaves = np.minimum((-b + root) / a, -start_along / slope_along)
-    exits = np.where(enters < leaves, leaves, -FAR)
-    # A corridor that reaches the outermost rays may go on past them, unseen.
-    exits[(enters < leaves)[:, -RIM_RAYS:].any(axis=1)] = FAR
-    return _to_levels(exits).T.copy()
+    return _to_levels(np.where(enters < leaves, leaves, -FAR)).T.copy()

@@ -163,7 +163,7 @@ def test_a_second_box_without_a_position_does_not_take_a_fruits_id():
     robot = Robot(fixed_frame="odom")
     seen = robot.look([LONE], frames=3).tomatoes
     twice = seen[np.array([0, 0])].without_positions(np.array([0]))
-    twice = twice.with_rows(np.array([1]), positions_m=seen.positions_m + (0, 0, 0.008))
+    twice = twice.with_rows(np.array([1]), positions_m=np.add(seen.positions_m, (0, 0, 0.008)))
     ids = robot.tracker.update(twice, replace(robot.frame, stamp_ns=robot.frame.stamp_ns + 10**7)).ids
     assert ids[1] == seen.ids[0] != ids[0]
 
@@ -171,6 +171,6 @@ def test_a_second_box_without_a_position_does_not_take_a_fruits_id():
 def test_one_poor_box_does_not_cost_a_fruit_its_id():
     robot = Robot(fixed_frame="odom")
     seen = robot.look([LONE], frames=4).tomatoes
-    poor = seen.with_columns(positions_m=seen.positions_m + (0, 0, 0.015), diameters_m=1.5 * seen.diameters_m)
+    poor = seen.with_columns(positions_m=np.add(seen.positions_m, (0, 0, 0.015)), diameters_m=1.5 * seen.diameters_m)
     tracked = robot.tracker.update(poor, replace(robot.frame, stamp_ns=robot.frame.stamp_ns + 10**7))
     assert tracked.ids == seen.ids and tracked.diameters_m == pytest.approx(1.15 * seen.diameters_m)
