@@ -134,3 +134,11 @@ def test_faint_boxes_change_no_sure_one_and_repeat_no_position(distance_m):
     tomatoes = Robot().look(things, boxes=boxes).tomatoes
     assert np.array_equal(tomatoes.boxes_xyxy, boxes.boxes_xyxy)
     assert tomatoes.located.tolist() == [True, False, False]
+
+
+def test_the_covariance_holds_a_beef_fruit_that_is_taken_for_a_ball():
+    """It is tilted, and a leaf covers a corner of its box."""
+    beef = Thing((0, 0, 0.8), (0.09, 0.09, 0.063), rotation=at(turn=(0.8, 0, 0))[:3, :3])
+    found = Robot().look([beef, leaf((0.045, 0.045, 0.7), (0.09, 0.05, 0.002))]).tomatoes
+    error_m = found.positions_m[0] - beef.centre
+    assert error_m @ np.linalg.solve(found.covariances_m2[0], error_m) < 7.81

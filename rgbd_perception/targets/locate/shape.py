@@ -39,6 +39,8 @@ LEAST_THICKNESS, SQUAT_BY, SQUAT_FROM_M = 0.9, 0.35, (0.07, 0.09)
 MOST_THICKNESS = 1.5
 ELLIPSOID_ERROR = 0.08
 """The standard error of an ellipsoid's centre, in radii."""
+WIDE_SPHERE_ERROR, WIDE_FROM_M = 0.13, (0.06, 0.08)
+"""That of a wide sphere's: it may be a beef fruit whose flat side faces the camera or is hidden."""
 RIDGE = 1e-6 * np.eye(4)
 """Keeps the regression solvable when no sample is on the fruit."""
 SHAPE_DOUBT = 0.45
@@ -113,11 +115,13 @@ def find_shapes(samples: BoxSamples, spheres: Spheres, occluded_probs: np.ndarra
     weights = ramp(ellipsoids.elongations, OBLONG) * open_pairs.any(axis=1)
     oblong = weights > 0.5
     gaps_m2 = ellipsoids.deeper_m**2 + ellipsoids.unexplained_m**2
+    wide_m2 = ramp(2 * spheres.radii_m, WIDE_FROM_M) * (WIDE_SPHERE_ERROR * spheres.radii_m) ** 2
+    shape_m2 = wide_m2 + weights * ((ELLIPSOID_ERROR * ellipsoids.radii_m) ** 2 - wide_m2)
     return Shapes(
         centres_m=spheres.centres_m + weights[:, None] * (outlines.beside_m + ellipsoids.deeper_m[:, None] * sights),
         radii_m=spheres.radii_m + weights * (ellipsoids.radii_m - spheres.radii_m),
         spans_m=2 * spheres.radii_m + weights * (ellipsoids.spans_m - 2 * spheres.radii_m),
-        doubts_m2=SHAPE_DOUBT**2 * gaps_m2 + weights * (ELLIPSOID_ERROR * ellipsoids.radii_m) ** 2,
+        doubts_m2=SHAPE_DOUBT**2 * gaps_m2 + shape_m2,
         curvatures=ellipsoids.curvatures,
         curvature_errors=ellipsoids.curvature_errors,
         fills_box=oblong & open_pairs[:, 0] & open_pairs[:, 1],
