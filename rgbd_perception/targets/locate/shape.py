@@ -39,8 +39,8 @@ LEAST_THICKNESS, SQUAT_BY, SQUAT_FROM_M = 0.9, 0.35, (0.07, 0.09)
 MOST_THICKNESS = 1.5
 ELLIPSOID_ERROR = 0.08
 """The standard error of an ellipsoid's centre, in radii."""
-WIDE_SPHERE_ERROR, WIDE_FROM_M = 0.13, (0.06, 0.08)
-"""That of a wide sphere's: it may be a beef fruit whose flat side faces the camera or is hidden."""
+WIDE_SPHERE_ERROR, WIDE_FROM_M, NOT_QUITE_ROUND = 0.13, (0.06, 0.08), (0.06, 0.12)
+"""That of a sphere's, if it is so wide and so elongated: it may be a beef fruit whose flat side is hidden."""
 RIDGE = 1e-6 * np.eye(4)
 """Keeps the regression solvable when no sample is on the fruit."""
 SHAPE_DOUBT = 0.45
@@ -115,7 +115,8 @@ def find_shapes(samples: BoxSamples, spheres: Spheres, occluded_probs: np.ndarra
     weights = ramp(ellipsoids.elongations, OBLONG) * open_pairs.any(axis=1)
     oblong = weights > 0.5
     gaps_m2 = ellipsoids.deeper_m**2 + ellipsoids.unexplained_m**2
-    wide_m2 = ramp(2 * spheres.radii_m, WIDE_FROM_M) * (WIDE_SPHERE_ERROR * spheres.radii_m) ** 2
+    maybe_beef = ramp(2 * spheres.radii_m, WIDE_FROM_M) * ramp(ellipsoids.elongations, NOT_QUITE_ROUND)
+    wide_m2 = maybe_beef * (WIDE_SPHERE_ERROR * spheres.radii_m) ** 2
     shape_m2 = wide_m2 + weights * ((ELLIPSOID_ERROR * ellipsoids.radii_m) ** 2 - wide_m2)
     return Shapes(
         centres_m=spheres.centres_m + weights[:, None] * (outlines.beside_m + ellipsoids.deeper_m[:, None] * sights),
