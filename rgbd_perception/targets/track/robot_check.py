@@ -24,6 +24,8 @@ MOST = 0.6
 """If a larger share of the fruit stray, the fault is the robot's."""
 REFERENCE_TRAVEL_M = 0.5
 """A reference is renewed after so much travel, before the allowance for drift hides a fault."""
+STRAYS_FOR_S = 1.0
+"""A fruit that has strayed keeps its reference so long. Each has its own tolerance, so they stray one after another."""
 IN_HAND_M = 0.2
 """If the nearest fruit is nearer than this, it may be in the gripper, and says nothing of TF."""
 HOLD_S = 2.0
@@ -71,6 +73,8 @@ class RobotCheck:
         """Of the fruit whose reference the row holds."""
         self._fixed_m, self._optical_m, self._last_m = (np.zeros((capacity, 3)) for _ in range(3))
         self._variances_m2, self._travels_m = np.zeros(capacity), np.zeros(capacity)
+        self._unstrayed_s, self._rests_m = np.zeros(capacity), np.zeros((capacity, 3))
+        """When it was last near its reference, and where in the fixed frame it has held still since."""
         self._poses: deque[tuple[float, np.ndarray]] = deque(maxlen=16)
         self._fault: Fault | None = None
 
@@ -91,7 +95,7 @@ class RobotCheck:
         stamp_s: float,
         travel_m: float,
     ) -> np.ndarray:
-        """Takes this frame's clearly seen fruit, in the optical frame. Returns which of them have strayed."""
+        """Takes this frame's clearly seen fruit, in the optical frame. Returns which of them have just moved."""
         if self._poses and stamp_s <= self._poses[-1][0]:
             self._poses.clear()
         self._poses.append((stamp_s, tf))
@@ -106,7 +110,10 @@ class RobotCheck:
         )
         shown = strayed & witnesses
 
-        renewed = ~known | strayed
+        has_moved = known & (lengths(fixed_m - self._rests_m[rows]) > tolerances_m)
+        self._rests_m[rows[has_moved]] = fixed_m[has_moved]
+        self._unstrayed_s[rows[~strayed]] = stamp_s
+        renewed = ~known | (np.abs(stamp_s - self._unstrayed_s[rows]) > STRAYS_FOR_S)
         if self._fault and self._is_back(self._fault, numbers, fixed_m):
             self._fault, renewed = None, np.ones(len(rows), bool)
         elif shown.sum() > MOST * witnesses.sum():
@@ -122,8 +129,9 @@ class RobotCheck:
             fresh = rows[renewed]
             self._numbers[fresh], self._travels_m[fresh] = numbers[renewed], travel_m
             self._fixed_m[fresh], self._optical_m[fresh] = fixed_m[renewed], positions_m[renewed]
-            self._variances_m2[fresh] = variances_m2[renewed]
-        return strayed
+            self._variances_m2[fresh], self._rests_m[fresh] = variances_m2[renewed], fixed_m[renewed]
+            self._unstrayed_s[fresh] = stamp_s
+        return has_moved
 
     def _is_back(self, fault: Fault, numbers: np.ndarray, fixed_m: np.ndarray) -> bool:
         """Whether the fruit are where they were before. A wrong scale or mount gives that too, on the way back."""

@@ -91,3 +91,13 @@ def test_a_lone_fruit_that_is_carried_off_leaves_no_lasting_fault():
     for x in np.arange(0.1, 0.3, 0.02):
         robot.look([Thing((x, 0, 0.7))])
     assert robot.look([Thing((-0.2, 0, 0.6), 0.08)], frames=14).pick_targets
+
+
+@pytest.mark.parametrize("step_m", [0.002, 0.005, 0.01])
+def test_stuck_tf_is_found_when_the_fruit_stray_one_after_another(step_m):
+    """Larger and further fruit are less sure, so each passes its tolerance in another frame."""
+    things = [Thing((0.17 * k - 0.35, 0, 0.55 + 0.15 * k), 0.035 + 0.022 * k) for k in range(5)]
+    robot = Robot(fixed_frame="odom", reach=2)
+    assert robot.look(things, frames=4).pick_targets
+    results = [robot.look(things, at(x), tf=at()) for x in np.arange(step_m, 0.08, step_m)]
+    assert results[-1].fault and max(worst_error_m(result.pick_targets, things) for result in results) < 0.03
