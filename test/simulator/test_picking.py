@@ -66,7 +66,7 @@ def test_the_arm_looks_closer_at_a_target_without_a_grasp_and_turns_back_when_th
         grasps = [Grasp("a", centre_m, STEM_UP, 0.06)] if 0.3 < distance_m < 0.4 else []
         assert arm.follow(Offers(grasps, {"a": centre_m})) is None
         nearest_m = min(nearest_m, distance_m)
-    assert (arm.turned_back, nearest_m) == (1, pytest.approx(0.24))
+    assert (arm.turned_back, nearest_m) == (1, pytest.approx(0.29))
 
 
 def test_the_arm_picks_what_it_is_offered_and_its_camera_sees_that(world):

@@ -37,6 +37,8 @@ CLOSER_LOOK_M = 0.35
 """Before that, it looks once at each pick target that has no grasp, from so near."""
 SECOND_LOOK_FRAMES = 2
 """How long it waits for a fruit's grasp there, and when it has lined up."""
+LINE_UP_M = 0.2
+"""The fingertips' distance from the centre at which the image holds the whole way in, even to a beef fruit."""
 MOST_LINE_UPS, LINED_UP_RAD = 3, np.radians(6)
 """It goes in once the newest grasp agrees with its own axis to within this angle, and lines up at most so often."""
 ODOMETRY_DRIFT = 0.02
@@ -157,9 +159,9 @@ class Arm:
         return self._grasp_of(name)
 
     def _line_up(self, grasp: Grasp) -> Generator[None, None, Grasp | None]:
-        """Goes to the start of the way in, from where the camera sees all of it. None if it is not free after all."""
+        """Goes to just before the way in, from where the camera sees all of it. None if it is not free after all."""
         for _ in range(MOST_LINE_UPS):
-            grasp = yield from self._go_to(grasp, WAY_IN_M)
+            grasp = yield from self._go_to(grasp, LINE_UP_M)
             if (newest := (yield from self._wait_for(grasp.id))) is None:
                 break
             if newest.rotation[:, 2] @ grasp.rotation[:, 2] > np.cos(LINED_UP_RAD):

@@ -20,7 +20,7 @@ from rgbd_perception.targets.geometry import sunflower
 LENGTH_M = 0.15
 """The gripper's straight way in, up to the fruit's centre."""
 NEAREST_M = 0.23
-"""From nearer than this, the image does not hold the whole corridor."""
+"""From nearer than this, the corridor begins too near to the camera to have depth."""
 TILTS_DEG = {0: 1, 12: 6, 24: 12, 35: 16, 45: 20, 55: 24}
 """How many approaches are tried at each angle from the line of sight. Steeper ones lie mostly behind the fruit."""
 RAYS, WIDEST = 2048, 7.0
@@ -72,6 +72,11 @@ def clearances(ends: np.ndarray, nearness: np.ndarray, radii_m: np.ndarray, enou
         # A corridor that reaches the outermost rays may go on past them, unseen.
         found[fruit, np.maximum.reduce(exits[-RIM_RAYS:]) > -FAR * LEVELS] = -LEVELS
     return found / LEVELS
+
+
+def nearest_view_m(radii_m: np.ndarray, view_limits: np.ndarray) -> np.ndarray:
+    """From how near the image still holds the line of sight's corridor, whose length is rounded up."""
+    return np.maximum(LENGTH_M + radii_m * (LENGTH_STEP + 1 / np.abs(view_limits).min()), NEAREST_M)
 
 
 def _to_levels(z: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ class Tracker:
         rows = self._rows = self._rows_for(fix, len(seen))
         occluded_before = tracks.occluded_probs[rows]
         add_looks(tracks, rows, tomatoes, seen.ripeness)
-        tracked = self._add_geometry(tomatoes, seen, fix, tf)
+        tracked = self._add_geometry(tomatoes, seen, fix, tf, view_limits(camera))
         if tf is not None and frame.camera and not frame.fault and not self.fault:
             tracked = keep_near_fruit(tracked, seen, frame, tracks, rows, occluded_before, self._localiser)
         if not frame.blindness and not self.fault and self._pose_is_sure(fix, seen, tf):
@@ -172,7 +172,9 @@ class Tracker:
         tracks.follow(rows)
         return rows
 
-    def _add_geometry(self, tomatoes: Tomatoes, seen: Sightings, fix: Fix, tf: np.ndarray | None) -> Tomatoes:
+    def _add_geometry(
+        self, tomatoes: Tomatoes, seen: Sightings, fix: Fix, tf: np.ndarray | None, limits: np.ndarray
+    ) -> Tomatoes:
         assert self._localiser
         tracks, rows, located, to_optical = self._tracks, self._rows, seen.located, fix.to_optical
         surprises_m = np.full(len(rows), np.nan)
@@ -209,7 +211,9 @@ class Tracker:
             if self._inherited:
                 self._inherited = hand_over(self._inherited, tracks, rows[confirmed])
 
-        near = positions_m[:, 2:] < corridors.NEAREST_M
+        # Where the image no longer holds the way in, the one found before stands.
+        radii_m = tracks.diameters_m[rows, None] / 2 + self._settings.gripper_margin
+        near = positions_m[:, 2:] < corridors.nearest_view_m(radii_m, limits)
         return tomatoes.with_columns(
             ids=ids_of(self._prefix, tracks.numbers[rows]),
             maturity_probs=tracks.maturity_probs[rows],

@@ -143,3 +143,11 @@ def test_the_way_in_is_searched_for_in_every_third_frame_at_30_hz():
     robot, wire = Robot(), leaf(CENTRE - 0.1 * SIGHT + (0.03, 0, 0), (0.003, 0.5, 0.003))
     assert robot.look([FRUIT], frames=3).grasps.approaches[0] @ SIGHT > 0.999
     assert robot.look([FRUIT, wire], frames=3).grasps.approaches[0] @ SIGHT < 0.99
+
+
+@pytest.mark.parametrize("size_m", [0.03, 0.06, 0.1])
+def test_a_grasp_lasts_while_the_camera_closes_in_until_the_way_in_overfills_the_image(size_m):
+    robot, things = Robot(5, fixed_frame="odom"), [Thing((0, 0, 0.5), size_m)]
+    robot.look(things, frames=3)
+    for z in np.arange(0.02, 0.29, 0.02):
+        assert robot.look(things, at(z=z)).grasps.approaches[0, 2] > 0.999
