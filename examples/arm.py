@@ -90,8 +90,6 @@ class Picker(Node):
                 return False
             if way_in(grasp) @ way_in(before) > np.cos(LINED_UP_RAD):
                 break
-        else:
-            return False
 
         self._arm.move("reach", centre_of(grasp), orientation, frame)
         self._arm.grip(grasp.bbox.size.x)

@@ -40,7 +40,7 @@ SECOND_LOOK_FRAMES = 2
 LINE_UP_M = 0.2
 """The fingertips' distance from the centre at which the image holds the whole way in, even to a beef fruit."""
 MOST_LINE_UPS, LINED_UP_RAD = 3, np.radians(6)
-"""It goes in once the newest grasp agrees with its own axis to within this angle, and lines up at most so often."""
+"""It goes in once the newest grasp agrees with its own axis to within this angle, or it has lined up so often."""
 ODOMETRY_DRIFT = 0.02
 """As a share of the distance along the rail. It grows in both directions, so the way back does not undo it."""
 
@@ -161,16 +161,16 @@ class Arm:
     def _line_up(self, grasp: Grasp) -> Generator[None, None, Grasp | None]:
         """Goes to just before the way in, from where the camera sees all of it. None if it is not free after all."""
         for _ in range(MOST_LINE_UPS):
-            grasp = yield from self._go_to(grasp, LINE_UP_M)
+            lined_up = yield from self._go_to(grasp, LINE_UP_M)
             if (newest := (yield from self._wait_for(grasp.id))) is None:
+                self.turned_back += 1
+                self._left.add(grasp.id)
+                self._looked_at.add(grasp.id)
+                return None
+            if newest.rotation[:, 2] @ lined_up.rotation[:, 2] > np.cos(LINED_UP_RAD):
                 break
-            if newest.rotation[:, 2] @ grasp.rotation[:, 2] > np.cos(LINED_UP_RAD):
-                return newest._replace(rotation=grasp.rotation)
             grasp = newest
-        self.turned_back += 1
-        self._left.add(grasp.id)
-        self._looked_at.add(grasp.id)
-        return None
+        return lined_up
 
     def _pick(self, grasp: Grasp) -> Generator[None, None, bool]:
         """Goes straight in, grips and withdraws."""
