@@ -42,17 +42,15 @@ class SegmenterConfig(NetworkConfig):
     classes: tuple[str, ...] = RICE_CLASSES
     canopy_relief: bool = False
     """Whether the depth branch also gets each pixel's height over its wider surroundings."""
-    first_fused_stage: Literal[0, 1] = 0
-    """Depth joins at this stage, counted from 0. Fusing the first, finest one takes a third of the time."""
 
 
-CANOPY_WINDOW_PX, CANOPY_RELIEF_M = 32, 0.2
-"""In the colour branch's pixels, about a hill of rice across; and the depth of the layer that the grain hangs in."""
+CANOPY_WINDOW_PX, CANOPY_RELIEF_M = 16, 0.2
+"""In the depth branch's pixels, about a hill of rice across; and the depth of the layer that the grain hangs in."""
 
 
-def canopy_relief(depth_m: Tensor, depth_stride: int) -> Tensor:
+def canopy_relief(depth_m: Tensor) -> Tensor:
     """Depth less its mean over about one plant; 0 in a hole. Grain is on top, and stubble has little relief at all."""
-    relief_m = relief(depth_m.clamp(max=FARTHEST_M), CANOPY_WINDOW_PX // depth_stride)
+    relief_m = relief(depth_m.clamp(max=FARTHEST_M), CANOPY_WINDOW_PX)
     return (depth_m > 0).to(depth_m.dtype) * torch.tanh(relief_m / CANOPY_RELIEF_M)
 
 
@@ -121,22 +119,18 @@ class ConvNeXtCMFFM(Network):
             color.load_state_dict(
                 {name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()}
             )
-        first = config.first_fused_stage
-        fused_widths, patch = widths[first:], 4 * 2**first // config.depth_stride
-        # timm builds four stages, of which the last is cut off if depth joins late.
-        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=fused_widths + widths[:first], **self._layers)
-        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, fused_widths[0], patch, patch)
-        depth.stages = depth.stages[: len(fused_widths)]
-        for stage, channels, count in zip(depth.stages, fused_widths, config.depth_blocks[first:], strict=True):
+        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths, **self._layers)
+        patch = 4 // config.depth_stride
+        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, widths[0], patch, patch)
+        for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
             stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
         # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
         nn.init.constant_(depth.stem.get_parameter("1.weight"), 0.1)
         self.color_stem, self.color_stages = color.stem, color.stages
         self.depth_stem, self.depth_stages = depth.stem, depth.stages
         fusion = CMFFM if config.fusion == "cmffm" else Sum
-        self.fusions = nn.ModuleList(fusion(channels, width, config.reduction) for channels in fused_widths)
-        self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in fused_widths)
-        self.unfused_skips = nn.ModuleList(conv_bn_relu(channels, width, 1) for channels in widths[:first])
+        self.fusions = nn.ModuleList(fusion(channels, width, config.reduction) for channels in widths)
+        self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in widths)
         self.decoder = nn.ModuleList(conv_bn_relu(width, width) for _ in widths[1:])
         # Each cell paints its own patch, from the decoder and from the stem, which still knows the single pixels.
         self.detail = conv_bn_relu(width + widths[0], 2 * width, 1)
@@ -181,15 +175,12 @@ class ConvNeXtCMFFM(Network):
         """At a quarter of the input's resolution, with each cell's pixels along the channels."""
         depth = encode_depth(depth_m)
         if self.config.canopy_relief:
-            depth = torch.cat([depth, canopy_relief(depth_m, self.config.depth_stride)], 1)
+            depth = torch.cat([depth, canopy_relief(depth_m)], 1)
         depth = self.depth_stem(depth)
         color = patches = self.color_stem(self.normalize(color))
-        skips, color_stages = [], iter(self.color_stages)
-        for skip in self.unfused_skips:
-            color = next(color_stages)(color)
-            skips.append(skip(color))
+        skips = []
         for color_stage, depth_stage, fusion, norm in zip(
-            color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
+            self.color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
         ):
             color, depth, fused = fusion(color_stage(color), depth_stage(depth))
             skips.append(norm(fused))
@@ -220,11 +211,10 @@ PRESETS = {
         backbone="convnext_atto.d2_in1k",
         widths=(40, 80, 160, 320),
         color_blocks=(1, 2, 3, 1),
-        first_fused_stage=1,
-        depth_blocks=(0, 1, 0, 0),
+        depth_blocks=(1, 1, 0, 0),
         depth_kernel=3,
         depth_mlp_ratio=1,
-        depth_stride=4,
+        depth_stride=2,
         reduction=10,
         decoder_width=32,
         foldable=True,
