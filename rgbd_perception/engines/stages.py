@@ -94,7 +94,7 @@ class Segment(Stage):
     """Gives each class's logit on a scale of 0 to 255, in colour's type: uint8 is quick to move and resize."""
 
     sized_axes, tolerance = (COLOR_AXES, DEPTH_AXES), 0.1
-    STEPS_A_LOGIT = 6
+    STEPS_A_LOGIT = 12
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)

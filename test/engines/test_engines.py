@@ -69,7 +69,7 @@ def test_nothing_is_built_or_tuned_in_mid_stream(build_with, hrgan):
     build_with(lambda job: work.append(job.stage) or Compiled(blank_correction, tune))
     engine = make_engine("torch", hrgan)
     tuned = [engine.infer(grey(*size)).correction.any() for size in [(960, 540), (640, 480), (1920, 1080), (9, 99)]]
-    assert tuned == [True, False, True, False] and work == ["find_highlights", (448, 256)]
+    assert tuned == [True, False, True, False] and work == ["find_highlights", (320, 192)]
     engine.prepare((640, 480))
     assert engine.infer(grey(640, 480)).correction.any() and engine.infer(grey()).correction.any()
 
