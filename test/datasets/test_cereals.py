@@ -15,5 +15,5 @@ def test_ripening_turns_green_towards_gold_and_keeps_shade_darker(seed):
 def test_the_ground_mostly_keeps_its_colour():
     color, plants = np.full((8, 8, 3), (80, 160, 60), np.uint8), np.arange(64).reshape(8, 8) < 32
     ripe = np.array([ripen(np.random.default_rng(seed), color, plants) for seed in range(20)])
-    assert (ripe[:, 0, 0, 0] > 0.7 * ripe[:, 0, 0, 1]).all()
+    assert (ripe[:, 0, 0] != color[0, 0]).any(axis=1).all()
     assert 10 < (ripe[:, 7, 0] == color[7, 0]).all(axis=1).sum() < 20

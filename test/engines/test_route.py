@@ -15,9 +15,16 @@ from rgbd_perception.evaluation.metrics import match_boxes
 from rgbd_perception.frame import RgbdFrame, resize_color, resize_nearest
 from rgbd_perception.networks.checkpoint import load_network
 from rgbd_perception.networks.outputs import FRUIT, declared_outputs, to_clean, to_tomatoes
+from rgbd_perception.simulator.sequences import passes
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 ON_THE_CPU = "cuda's steps on the cpu"
+
+
+@pytest.fixture(scope="module")
+def rice_by_day():
+    """In dust, one grey level of difference in resizing turns a hundredth of the pixels between spike and straw."""
+    return next(passes("rice", 1, 1, seed=500, size=(960, 540), speed_m_s=0, weather="day")).frame
 
 
 def make(name, networks, detail=1.0):
@@ -46,12 +53,12 @@ def cut(frame, width):
         pytest.param("tensorrt", 1.0, 0.99, marks=needs_gpu),
     ],
 )
-def test_engines_agree_with_fp32_torch_at_any_size(name, pixels, mask_share, networks, shots, rice_shot, like_a_gpu):
+def test_engines_agree_with_fp32_torch_at_any_size(name, pixels, mask_share, networks, shots, rice_by_day, like_a_gpu):
     def look(engine, width):
         frame = cut(shots[0].frame, width)
         seen = engine.infer(frame)
         found = boxes(seen, frame, networks)
-        mask = engine.infer(cut(rice_shot.frame, width)).mask()
+        mask = engine.infer(cut(rice_by_day, width)).mask()
         return found, to_clean(frame.color, seen.correction), mask  # The correction outlives the next frame.
 
     engine, reference = make(name, networks), make("torch", networks)
