@@ -22,9 +22,8 @@ def ripen(rng: np.random.Generator, color: np.ndarray, plants: np.ndarray) -> np
     tint = GOLD + rng.uniform() * (TAN - GOLD)
     dryness = min(rng.uniform(0.4, 1.3), 1)
     mix = (1 - dryness) * np.eye(3) + dryness * np.outer(tint / (tint @ LUMA), LUMA)
-    mean, spread = (
-        each.item() for each in cv2.meanStdDev(color[..., 1], mask=plants.view(np.uint8) | (not plants.any()))
-    )
+    measured = plants.view(np.uint8) if plants.any() else None
+    mean, spread = (each.item() for each in cv2.meanStdDev(color[..., 1], mask=measured))
     dry_levels = rng.uniform(*DRY_MEANS) + (LEVELS - mean) * min(rng.uniform(*DRY_SPREADS) / (spread + 1), MOST_STRETCH)
     ripe = cv2.transform(cv2.LUT(color, (LEVELS + dryness * (dry_levels - LEVELS)).clip(0, 255).astype(np.uint8)), mix)
     if plants.any() and rng.uniform() < PLANTS_ONLY_SHARE:
