@@ -9,6 +9,7 @@ from rgbd_perception.results import Tomatoes
 from rgbd_perception.targets.geometry import lengths, moved, sight_frames
 from rgbd_perception.targets.locate.samples import cut_sides
 from rgbd_perception.targets.probe import view_limits
+from rgbd_perception.targets.track.doubts import overfills
 from rgbd_perception.targets.track.localise import Localiser
 from rgbd_perception.targets.track.places import MOST_ON_SKIN, look_at_places
 from rgbd_perception.targets.track.sightings import Sightings
@@ -48,7 +49,7 @@ def keep_near_fruit(
     places = look_at_places(centres_m, tracks.diameters_m[rows], frame)
     cut = cut_sides(tracked.boxes_xyxy[kept], frame.size).max(axis=1)
     # Where depth shows the whole place, and yet no fruit was located there, the map does not know better.
-    unseen = cut | (places.on_skin < MOSTLY)
+    unseen = overfills(tracked.boxes_xyxy[kept], seen.sizes[kept], frame) | (places.on_skin < MOSTLY)
     there = np.isfinite(offsets_m[:, 0]) & unseen & (places.through <= MOST_ON_SKIN) & (places.in_front < 0.5)
     kept, rows, centres_m, offsets_m = kept[there], rows[there], centres_m[there], offsets_m[there]
 

@@ -15,6 +15,8 @@ from rgbd_perception.targets.track.sightings import Sightings
 PART_OF_BOX = 0.7
 """A fruit is only part of a box if its size is less than this share of the box's."""
 OVERFILLS_WITHIN_M = 0.2
+WIDEST_BOX = 0.5
+"""As x / z: a beef fruit at 0.18 m. The detector draws wider boxes a tenth too small, which puts a centre 8 mm off."""
 
 
 def doubtful(
@@ -26,10 +28,15 @@ def doubtful(
     doubts = _spans_several(seen, new, fix)
     # A sphere through the small part that shows of a hidden fruit.
     doubts[new] = seen.occluded[new] & (seen.diameters_m[new] < LEAST_DIAMETER_RATIO * fix.expected.diameters_m[old])
-    # A fruit that is too near to fit in the image, which close_up.py will place.
+    # A fruit that is too near to be measured, which close_up.py will place.
     if has_tf and len(near := new[seen.positions_m[new, 2] < OVERFILLS_WITHIN_M]):
-        doubts[near] |= cut_sides(tomatoes.boxes_xyxy[near], frame.size).any(axis=1)
+        doubts[near] |= overfills(tomatoes.boxes_xyxy[near], seen.sizes[near], frame)
     return doubts
+
+
+def overfills(boxes_xyxy: np.ndarray, sizes: np.ndarray, frame: RgbdFrame) -> np.ndarray:
+    """Whether each box is cut by the image's edge, or too wide to be trusted. `sizes` is as in `Sightings`."""
+    return cut_sides(boxes_xyxy, frame.size).any(axis=1) | (sizes > WIDEST_BOX)
 
 
 def _spans_several(seen: Sightings, recognised: np.ndarray, fix: Fix) -> np.ndarray:

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from targets.scenes import GREEN, Robot, Thing, at, detections, leaf, row
+from targets.scenes import GREEN, Robot, Thing, at, detections, leaf, render, row, worst_error_m
 
 from rgbd_perception.targets.track import Tracker
 
@@ -141,6 +141,16 @@ def test_the_last_centimetres_come_from_the_map(nearest_m):
     error_m = last.positions_m[0] - (0, 0, 0.55 + 0.02 * 0.47)  # The fruit's place as the arm's odometry has it.
     assert error_m @ np.linalg.solve(last.covariances_m2[0], error_m) < 2.8**2
     assert np.trace(last.covariances_m2[0]) > np.trace(results[0].grasps.covariances_m2[0])
+
+
+def test_a_box_that_is_drawn_too_small_from_very_near_does_not_move_the_fruit():
+    beef, robot = replace(LONE, size=0.09), Robot(10, fixed_frame="odom")
+    for z in (0, 0, 0, 0.1, 0.2, 0.3):
+        robot.look([beef], at(z=z))
+    box = render([beef], at(z=0.4))[1].boxes_xyxy
+    small = detections(box + 0.06 * (box[0, 2] - box[0, 0]) * np.array([1, 1, -1, -1]))
+    targets = robot.look([beef], at(z=0.4), frames=4, boxes=small).pick_targets
+    assert len(targets) == 1 and worst_error_m(targets, [beef]) < 0.001
 
 
 def test_no_depth_no_position_without_a_fixed_frame_or_from_afar():
