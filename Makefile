@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu setup
+.PHONY: demo test lint gpu graphs setup
 
 demo: setup
 	$(BIN)/rgbd-perception demo
@@ -14,6 +14,10 @@ test: lint
 gpu: setup
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python -m pytest test/engines
+
+# Traces the shipped weights for OpenVINO. Run it when they or a stage have changed.
+graphs: setup
+	$(BIN)/python -W ignore -m rgbd_perception.engines.ship_graphs
 
 lint: setup
 	$(BIN)/ruff check .

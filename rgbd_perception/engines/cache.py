@@ -16,8 +16,7 @@ class CacheEntry:
     """For these weights, this package's code, and whatever else `conditions` names."""
 
     def __init__(self, checkpoint: Checkpoint, *conditions: object) -> None:
-        key, package = hashlib.sha256(checkpoint.content), Path(__file__).parents[1]
-        key.update((checkpoint.card.model_dump_json() + repr(conditions)).encode())
+        key, package = hashlib.sha256(repr((checkpoint.digest, conditions)).encode()), Path(__file__).parents[1]
         for file in sorted([*package.glob("networks/*.py"), *package.glob("engines/**/*.py")]):
             key.update(file.read_bytes())
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))

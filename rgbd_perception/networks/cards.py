@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 from dataclasses import dataclass
@@ -95,6 +96,11 @@ class Checkpoint:
     def __deepcopy__(self, _memo: object) -> Checkpoint:
         """It never changes, and copying its thousands of INT8 ranges would slow a first start."""
         return self
+
+    @cached_property
+    def digest(self) -> str:
+        """It differs if the weights or the card do."""
+        return hashlib.sha256(self.content + self.card.model_dump_json().encode()).hexdigest()
 
     @cached_property
     def inputs(self) -> NetworkConfig:

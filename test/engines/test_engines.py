@@ -13,14 +13,20 @@ import torch
 
 from rgbd_perception import engines
 from rgbd_perception.engines import backends, make_engine
-from rgbd_perception.engines.backends import Compiled, one_by_one
+from rgbd_perception.engines.backends import Compiled, one_by_one, openvino
 from rgbd_perception.engines.backends import torch as torch_backend
+from rgbd_perception.engines.backends._openvino_shipped import FOLDER, path_for, read_shipped
+from rgbd_perception.engines.backends.openvino import Graph
 from rgbd_perception.engines.inference import EngineError, Networks
 from rgbd_perception.engines.on_cpu import OnCpu
 from rgbd_perception.engines.on_gpu import OnGpu
 from rgbd_perception.engines.route import Route
+from rgbd_perception.engines.ship_graphs import shipped_jobs
+from rgbd_perception.engines.stages import make_stage
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.frame import RgbdFrame
+from rgbd_perception.networks.checkpoint import load_network, save_checkpoint
+from rgbd_perception.resources import resource
 
 
 def grey(width=960, height=540):
@@ -120,22 +126,51 @@ def test_an_engine_that_gives_wrong_results_is_passed_over(networks, caplog):
     assert caplog.text.count("differ from FP32") == caplog.text.count("; using torch") == 3
 
 
-def test_openvino_needs_no_torch_here_traces_once_for_all_sizes_and_mends_its_cache(tmp_path):
+def traces(cache, width=64, **settings):
+    """Whether a start in another process needs a child with torch. It must not import torch itself."""
     code = (
         "import resource, sys; from rgbd_perception import Pipeline, PipelineSettings;"
-        "settings = PipelineSettings(crops='rice', highlight_removal=False, engine='openvino');"
-        "Pipeline(settings).warm_up((int(sys.argv[1]), 64)); assert 'torch' not in sys.modules;"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime > 0.5)"
+        f"Pipeline(PipelineSettings(engine='openvino', **{settings})).warm_up(({width}, 64));"
+        "assert 'torch' not in sys.modules; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime > 0.5)"
     )
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    return subprocess.check_output([sys.executable, "-c", code], env=environment) == b"True\n"
 
-    def traces(width):
-        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-        return subprocess.check_output([sys.executable, "-c", code, str(width)], env=environment) == b"True\n"
 
-    assert traces(64) and not traces(128)
+def test_openvino_traces_own_weights_once_for_all_sizes_and_mends_its_cache(tmp_path, networks):
+    save_checkpoint(
+        tmp_path / "own", load_network(networks.segmenter), networks.segmenter.card.model_copy(update={"steps": 1})
+    )
+    own = {"crops": "rice", "highlight_removal": False, "segmenter_weights": str(tmp_path / "own")}
+    assert traces(tmp_path, **own) and not traces(tmp_path, 128, **own)
     for file in tmp_path.glob("*/*.engine"):
         file.write_bytes(file.read_bytes()[:-100])
-    assert traces(64)
+    assert traces(tmp_path, **own)
+
+
+def test_a_first_start_with_the_shipped_weights_traces_nothing(tmp_path):
+    assert not traces(tmp_path)
+
+
+def test_the_shipped_graphs_are_those_of_todays_weights_and_stages():
+    jobs = shipped_jobs()
+    assert set(resource(FOLDER).iterdir()) == set(map(path_for, jobs)), "run `make graphs`"
+    for job in jobs:
+        stage = make_stage(job.stage, job.checkpoint)
+        example, run = stage.example(job.size), Graph.unpack(job, True, read_shipped(job).packed).compile(None)
+        stage.check(example, torch.from_numpy(run(*(tensor.numpy() for tensor in example))))
+
+
+@pytest.mark.parametrize("fault", ["another answer", "unreadable"])
+def test_a_shipped_graph_that_does_not_work_here_is_traced_anew(fault, monkeypatch, tmp_path, networks):
+    job = backends.Job("find_highlights", networks.hrgan, (64, 32))
+    good, traced = read_shipped(job), []
+    bad = good._replace(answer=good.answer + 0.1) if fault == "another answer" else good._replace(packed=b"<net/>\0")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(openvino, "read_shipped", lambda job: bad)
+    monkeypatch.setattr(openvino, "_trace_apart", lambda jobs, *_: traced.extend(jobs) or [good.packed])
+    (compiled,) = openvino.build([job], threading.Event())
+    assert traced == [job] and good.answers_alike(compiled.any_size)
 
 
 def test_tracing_can_be_stopped_and_tells_why_it_failed(networks):

@@ -23,7 +23,7 @@ TRACING_SIZE = (96, 64)
 """Small for speed. The check is at another size, so a graph that holds for this one alone does not pass."""
 
 
-def _trace(job: Job, int8: bool) -> bytes:
+def trace(job: Job, int8: bool) -> bytes:
     import torch
 
     from rgbd_perception.engines.backends._openvino_rewrites import Rewrites
@@ -52,7 +52,7 @@ def _trace(job: Job, int8: bool) -> bytes:
 def _answer(job: Job, int8: bool) -> bytes | Exception:
     """An error as one that the parent can unpickle without torch."""
     try:
-        return _trace(job, int8)
+        return trace(job, int8)
     except PerceptionError as error:
         return error
     except Exception as error:

@@ -1,7 +1,7 @@
 """OpenVINO on the CPU, with the convolutions in INT8.
 
 A stage is traced once, to a graph of any size. That needs torch, which takes seconds to import and would hold 900 MB
-for good, so a child process does it. This process only compiles graphs.
+for good, so a child process does it, unless the graph is shipped. This process only compiles graphs.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rgbd_perception.engines.backends import Backend, Compiled, Job, Run, attempt
+from rgbd_perception.engines.backends._openvino_shipped import read_shipped
 from rgbd_perception.engines.cache import CacheEntry
 from rgbd_perception.errors import PerceptionError
 
@@ -60,6 +61,10 @@ class Graph(NamedTuple):
     int8: bool
     xml: bytes
     weights: bytes
+
+    @staticmethod
+    def unpack(job: Job, int8: bool, packed: bytes) -> Graph:
+        return Graph(job, int8, *packed.split(b"\0", 1))
 
     def compile(self, shapes: Shapes | None) -> Run:
         """For inputs of any size, or a quarter quicker for these shapes alone."""
@@ -110,22 +115,33 @@ def pack(xml: bytes, weights: bytes) -> bytes:
     return xml + b"\0" + weights  # XML holds no NUL.
 
 
+def _shipped(job: Job) -> bytes | None:
+    """None too if this processor and this OpenVINO make something else of it."""
+    shipped = read_shipped(job)
+    if shipped and shipped.answers_alike(Graph.unpack(job, True, shipped.packed).compile(None)):
+        return shipped.packed
+    return None
+
+
 def build(jobs: Sequence[Job], stopping: threading.Event, int8: bool = True) -> list[Compiled | Exception]:
     entries = {job.stage: _entry(job, int8, "graph") for job in jobs}
     packed: dict[str, Any] = {stage: entry.read() for stage, entry in entries.items()}
-    if missing := [job for job in jobs if not packed[job.stage]]:
-        for job, traced in zip(missing, _trace_apart(missing, int8, stopping), strict=True):
-            packed[job.stage] = traced
-            if isinstance(traced, bytes):
-                entries[job.stage].write(traced)
 
     def compile_graph(job: Job) -> Compiled:
         if isinstance(packed[job.stage], Exception):
             raise packed[job.stage]
-        graph = Graph(job, int8, *packed[job.stage].split(b"\0", 1))
+        graph = Graph.unpack(job, int8, packed[job.stage])
         return Compiled(graph.compile(None), graph.tune)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        new = [job for job in jobs if not packed[job.stage]]
+        if int8:
+            packed |= zip((job.stage for job in new), pool.map(functools.partial(attempt, _shipped), new), strict=True)
+        if missing := [job for job in new if not isinstance(packed[job.stage], bytes)]:
+            packed |= zip((job.stage for job in missing), _trace_apart(missing, int8, stopping), strict=True)
+        for job in new:
+            if isinstance(packed[job.stage], bytes):
+                entries[job.stage].write(packed[job.stage])
         return list(pool.map(functools.partial(attempt, compile_graph), jobs))
 
 
