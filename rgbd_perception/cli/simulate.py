@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,7 +6,8 @@ import typer
 from rgbd_perception.cli.common import DEFAULTS, parse_size, progress, require_unused
 from rgbd_perception.errors import PerceptionError
 
-MOST_WORKERS = 8
+FRAMES_A_WORKER = 4
+"""Fewer are not worth the start of a process."""
 
 
 def simulate(
@@ -39,8 +39,9 @@ def simulate(
     from rgbd_perception.export.bag_writer import write_bag
     from rgbd_perception.export.simulated import write_frame_folder
     from rgbd_perception.simulator.sequences import passes
+    from rgbd_perception.simulator.workers import workers_for
 
-    workers = max(1, min(len(os.sched_getaffinity(0)), MOST_WORKERS, scenes * frames // 4))
+    workers = workers_for(scenes * frames // FRAMES_A_WORKER)
     shots = progress(
         passes(crop, scenes, frames, seed, image_size, speed, workers, **options), "Rendering", scenes * frames
     )

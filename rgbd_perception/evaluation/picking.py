@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,9 +17,10 @@ from rgbd_perception.results import FRUIT_STATES, MATURITIES, OCCLUDED_ABOVE, Fr
 from rgbd_perception.settings import PipelineSettings
 from rgbd_perception.simulator.picking.arm import REACH_M, Arm, Grasp, Offers
 from rgbd_perception.simulator.picking.plants import NO_FRUIT
-from rgbd_perception.simulator.picking.world import Grip, World
+from rgbd_perception.simulator.picking.world import WRIST_CAMERA, Grip, World
 from rgbd_perception.simulator.sensor import WRIST_DEPTH, in_depth_view
 from rgbd_perception.simulator.shapes import headings, unit
+from rgbd_perception.simulator.workers import rendering_pool, workers_for
 from rgbd_perception.targets.grasp import grasp_rotations
 from rgbd_perception.targets.track import Tracker
 
@@ -169,15 +171,18 @@ def picking_figures(rows: Sequence[dict[str, list[Any]]]) -> dict[str, float | N
     }
 
 
+def _pick_seeded_row(settings: PipelineSettings, seed: int) -> dict[str, list[Any]]:
+    return pick_row(World(seed, VARIETIES[seed % len(VARIETIES)], ROW_LENGTH_M), Pipeline(settings))
+
+
 def evaluate_picking(
     settings: PipelineSettings, seeds: Sequence[int], progress: Callable[[Iterable[Any], int], Iterable[Any]]
 ) -> Scores:
-    """A row for each seed, which also sets its variety."""
-    pipeline = Pipeline(settings.model_copy(update={"crops": "tomato", "fixed_frame": "odom", "reach": REACH_M}))
-    rows = [
-        pick_row(World(seed, VARIETIES[seed % len(VARIETIES)], ROW_LENGTH_M), pipeline)
-        for seed in progress(seeds, len(seeds))
-    ]
+    """A row for each seed, which also sets its variety. Rendering takes one core, so rows are picked side by side."""
+    settings = settings.model_copy(update={"crops": "tomato", "fixed_frame": "odom", "reach": REACH_M})
+    Pipeline(settings).warm_up((WRIST_CAMERA.width, WRIST_CAMERA.height))  # The workers then find the engines built.
+    with rendering_pool(workers_for(len(seeds))) as pool:
+        rows = list(progress(pool.map(functools.partial(_pick_seeded_row, settings), seeds), len(seeds)))
     errors_mm = np.sort([error for row in rows for error in row["errors mm"]])
     curve = {"at the last offer": (errors_mm, np.linspace(0, 1, len(errors_mm)))}
     return Scores(picking_figures(rows), {"errors": Curves("centre error, mm", "share within", curve)})

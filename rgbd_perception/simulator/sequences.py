@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-import multiprocessing
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +21,7 @@ from rgbd_perception.simulator.rice_paddy import rice_paddy
 from rgbd_perception.simulator.scene import Scene
 from rgbd_perception.simulator.sensor import KINECT_V2, WRIST_DEPTH, sense_color, sense_depth
 from rgbd_perception.simulator.tomato_row import tomato_row
+from rgbd_perception.simulator.workers import rendering_pool
 
 SCENES: dict[str, Callable[..., Scene]] = {"tomato": tomato_row, "rice": rice_paddy}
 FRAME_RATE = 30
@@ -110,11 +109,7 @@ def passes(
         frame = RgbdFrame(color, depth_m, camera, stamp_ns, f"{index:06d}", pose=pose)
         return Shot(frame, replace(view, color=color, clean=clean), number, scene.grain_height_m, scene.truth)
 
-    pool: Executor = ThreadPoolExecutor(1)
-    if workers > 1:  # Embree holds the GIL.
-        spawn = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(workers, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    with pool:
+    with rendering_pool(workers) if workers > 1 else ThreadPoolExecutor(1) as pool:
         coming = ordered(pool)
         under_way = deque(itertools.islice(coming, workers + 1))
         while under_way:
