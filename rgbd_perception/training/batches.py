@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rgbd_perception.datasets.augmentation.compositing import with_depth
-from rgbd_perception.datasets.augmentation.crops import random_crop, turned
+from rgbd_perception.datasets.augmentation.crops import framed_crop, random_crop, turned
 from rgbd_perception.datasets.augmentation.distractors import cut_out, with_patch
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
 from rgbd_perception.datasets.dataset import Dataset
@@ -111,7 +111,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
             return task.vary(rng, sample), as_run * math.exp(rng.uniform(*np.log(sorted(source.zoom))))
 
         side = self._recipe.crop if config.keep_aspect else config.input_size[0]
-        crop = random_crop(rng, draw, side * task.oversample)
+        framed = task.framed_share and rng.uniform() < task.framed_share
+        crop = (framed_crop if framed else random_crop)(rng, draw, side * task.oversample)
         if source.from_above or rng.uniform() < task.turned_share:
             crop = turned(crop, int(rng.integers(4)))
         negatives = self._shares * [each.source.empty for each in self.datasets]

@@ -4,7 +4,7 @@ import pytest
 from helpers import box_of
 
 from rgbd_perception.datasets.augmentation import distractors
-from rgbd_perception.datasets.augmentation.crops import random_crop, turned
+from rgbd_perception.datasets.augmentation.crops import framed_crop, random_crop, turned
 from rgbd_perception.datasets.augmentation.light import LIGHTS, Shooting
 from rgbd_perception.datasets.augmentation.occluders import with_foliage, with_neighbour
 from rgbd_perception.datasets.augmentation.ripeness import HueModel
@@ -95,6 +95,17 @@ def test_a_stem_label_follows_its_calyx_through_mirrors_and_turns(seed):
         2, 2
     ).mean(0)
     assert calyx @ crop.fruit.stems[0, :2] / np.linalg.norm(calyx) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_boxes_stay_on_their_fruit_in_plain_surroundings_that_have_no_depth(seed):
+    crop = framed_crop(np.random.default_rng(seed), lambda: (one_fruit(), 0.5), 96)
+    ground, boxed = crop.frame.depth_m == 0, np.zeros((96, 96), bool)
+    for x1, y1, x2, y2 in crop.fruit.boxes_xyxy:
+        boxed[int(y1) : int(y2) + 1, int(x1) : int(x2) + 1] = True
+    skin = (crop.frame.color == (220, 0, 0)).all(axis=2)
+    assert 0.25 < ground.mean() < 0.9 and len(np.unique(crop.frame.color[ground], axis=0)) == 1
+    assert skin.any() and boxed[skin].all()
 
 
 def test_stem_labels_go_to_the_nearest_fruit_and_are_seen_along_its_ray(tmp_path):

@@ -10,10 +10,12 @@ import numpy as np
 
 from rgbd_perception.datasets.augmentation.occluders import SURELY_CLEAR, SURELY_HIDDEN
 from rgbd_perception.datasets.samples import FruitLabels, Sample, mosaic
+from rgbd_perception.frame import RgbdFrame
 
 SMALLEST_SIDE_PX = 5
 LEAST_SHARE_IN_CROP = 0.3
 AIM_AT_FRUIT = 0.75
+FRAMED_SIDES, BLACK_SHARE = (0.35, 0.85), 0.5
 QUARTER_TURN, MIRROR = np.array([[0, 1], [-1, 0]]), np.diag([-1, 1])
 
 Draw = Callable[[], tuple[Sample, float]]
@@ -23,6 +25,16 @@ Draw = Callable[[], tuple[Sample, float]]
 def random_crop(rng: np.random.Generator, draw: Draw, side: int) -> Sample:
     """A square crop. Where one image does not fill it, others fill the rest, so that no time goes on padding."""
     return mosaic(list(_tile(rng, draw, 0, 0, side, side)), (side, side))
+
+
+def framed_crop(rng: np.random.Generator, draw: Draw, side: int) -> Sample:
+    """A smaller crop on a plain ground without depth: a lamp's patch at night, a table, or an image's padding."""
+    inner = int(side * rng.uniform(*FRAMED_SIDES))
+    black = rng.uniform() < BLACK_SHARE
+    level = np.zeros(3) if black else np.clip(rng.uniform(30, 220) + rng.normal(0, 10, 3), 0, 255)
+    ground = Sample(RgbdFrame(np.full((side, side, 3), level, np.uint8)))
+    left, top = rng.integers(side - inner + 1, size=2).tolist()
+    return mosaic([(0, 0, ground), (left, top, random_crop(rng, draw, inner))], (side, side))
 
 
 def turned(crop: Sample, quarters: int) -> Sample:

@@ -135,6 +135,7 @@ def detection_losses(
 class Detection(Task):
     needs = "fruit"
     turned_share = 0.35
+    framed_share = 0.25
     network: RDSSD
 
     @staticmethod

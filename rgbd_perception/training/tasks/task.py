@@ -48,6 +48,8 @@ class Task(nn.Module):
     """Whether bfloat16 is precise enough."""
     turned_share: ClassVar[float] = 0
     """Of the crops, how many may be any way up, although their camera was upright."""
+    framed_share: ClassVar[float] = 0
+    """Of the crops, how many have plain surroundings."""
     follows_hrgan: ClassVar[bool] = True
     """Most batches pass the shipped HRGAN first, as frames do."""
 
