@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>rgbd_perception</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>RGB-D perception for harvesting robots: tomatoes in 3D, and rice spikes and straw.</description>
   <maintainer email="maintainers@users.noreply.rgbdperception.example">rgbd_perception maintainers</maintainer>
   <license>Apache-2.0</license>
