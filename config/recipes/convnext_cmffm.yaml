@@ -1,12 +1,14 @@
 # The shipped segmenter. docs/models.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-teacher: shipped
 steps: 38000
-batch: 12
+batch: 10
 crop: 192
 optimizer: muon
-learning_rate: 0.0012
+learning_rate: 0.0015
+rate_factors:
+  color_stem: 0.4
+  color_stages: 0.7
 terms: >-
   Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice, wheat and room photos
   state no terms.
@@ -27,8 +29,7 @@ data:
     ripened: 1
     zoom: [0.08, 0.3]
     classes: {other: [straw]}
-  - &wheat
-    path: wheat/train
+  - path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
     share: 26
     ripened: 0.15
@@ -36,10 +37,6 @@ data:
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
-  - <<: *wheat
-    path: wheat/unlabelled
-    share: 15
-    unlabelled: true
   - path: wheat-vegetation
     credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
     share: 3

@@ -1,12 +1,11 @@
 # The shipped detector. docs/models.md says where each data set comes from, and how to render the simulated ones.
 network: rd_ssd
 start: imagenet
-teacher: shipped
 steps: 55000
 batch: 14
 crop: 256
 optimizer: muon
-learning_rate: 0.001
+learning_rate: 0.0014
 weight_decay: 0.1
 rate_factors:
   color.trunk.0: 0.7

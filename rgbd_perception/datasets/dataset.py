@@ -37,8 +37,6 @@ class Dataset:
         for needed in (path, source.depth, source.stems):
             if needed and not needed.exists():
                 raise PerceptionError(f"data set {needed} does not exist")
-        if source.unlabelled and needs != "labels":
-            raise PerceptionError(f"{path} is marked `unlabelled`, which only a segmenter can learn from")
         self._stems = StemLabels(source.stems)
         self._folder: FolderSource | None = None
         labelled = read_labels(path, source.split, prefer_masks=needs == "labels")
@@ -60,7 +58,7 @@ class Dataset:
 
     def _read_frame_folder(self) -> dict[Path, Labels]:
         """Or a plain folder of photos."""
-        path, needs = self.source.path, None if self.source.empty or self.source.unlabelled else self._needs
+        path, needs = self.source.path, None if self.source.empty else self._needs
         if needs in ("fruit", "labels") and not any((path / name).exists() for name in ("color", "truth.jsonl")):
             found = [path] if path.is_file() else files_in(path, "*") + files_in(path, "*/*")
             if unread := [file for file in found if file.suffix.lower() in LABEL_SUFFIXES]:
@@ -151,8 +149,6 @@ class Dataset:
         return self._folder.companion(photo, kind) if self._folder else None
 
     def _mask(self, photo: Path, frame: RgbdFrame, given: Labels, boxes: list[Box]) -> np.ndarray:
-        if self.source.unlabelled:
-            return np.full(frame.color.shape[:2], UNLABELLED, np.uint8)
         if path := given.mask:
             if not path.is_file():
                 raise PerceptionError(f"{photo} has no label image {path}")

@@ -36,8 +36,6 @@ class DataSource(BaseModel):
     """For each of the data's class names that is not one of ours, which of ours it may be."""
     empty: bool = False
     """These images hold nothing that the network looks for, whatever their labels say."""
-    unlabelled: bool = False
-    """These photos have no labels. A segmenter learns from what its teacher says of them."""
     green_is_straw: bool = False
     """These photos show only rice, so a green pixel that may be straw is straw."""
     invent_depth: bool = False

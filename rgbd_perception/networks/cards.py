@@ -64,11 +64,6 @@ class Card(BaseModel):
     int8_ranges: Int8Ranges = {}
     """See `int8`. Empty if the network is to run in floating point."""
 
-    def inherit(self, terms: str, data: list[str]) -> None:
-        """Adds what the weights now also come from."""
-        self.terms = self.terms if terms in self.terms else f"{self.terms} {terms}".strip()
-        self.data = list(dict.fromkeys(self.data + data))
-
 
 def read_card(path: Path) -> Card:
     if not path.is_file():

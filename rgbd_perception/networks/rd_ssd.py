@@ -10,7 +10,6 @@ import timm
 import torch
 import torch.nn.functional as F
 from pydantic import field_validator
-from timm.layers import ConvNormAct
 from torch import Tensor, nn
 
 from rgbd_perception.networks.cards import NetworkConfig
@@ -20,7 +19,6 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
-    load_cut_to_fit,
 )
 from rgbd_perception.networks.outputs import BOX, FRUIT, OUTPUTS, PAPER_OUTPUTS, channel_slices
 from rgbd_perception.networks.priors import make_priors
@@ -44,13 +42,6 @@ class DetectorConfig(NetworkConfig):
     outputs: tuple[str, ...] = PAPER_OUTPUTS
     """What each prior predicts of a fruit, by the names in `outputs.OUTPUTS`."""
     color_constancy: bool = False
-    stem_width: int = 32
-    blocks: tuple[int, int] = (6, 3)
-    """Of the mobile trunk: its first layer's channels, and how many of its blocks at strides 16 and 32 are kept."""
-    expansion: int | None = None
-    """If set, each of those blocks widens its input by this factor, in place of the backbone's own."""
-    head_kernel: int = 3
-    """Of the heads that follow an Inception block."""
     light_depth: bool = False
     """The depth branch has half the width and no Inception blocks."""
 
@@ -141,29 +132,9 @@ def ssd300_trunk(backbone: str, in_channels: int, pretrained: bool) -> Trunk:
     return Stages([vgg[:23], nn.Sequential(*vgg[23:30], *fc), *extras]), (512, 1024, 512, 256, 256, 256)
 
 
-def _set_expansion(block: Any, factor: int) -> None:
-    """Of one of MobileNetV4's inverted bottlenecks."""
-    width, out_width = block.pw_exp.in_channels, block.pw_proj.out_channels
-    hidden = factor * width
-    block.pw_exp, block.pw_proj = ConvNormAct(width, hidden), ConvNormAct(hidden, out_width, apply_act=False)
-    if isinstance(block.dw_mid, ConvNormAct):
-        own = block.dw_mid.conv
-        block.dw_mid = ConvNormAct(hidden, hidden, own.kernel_size[0], own.stride[0], groups=hidden)
-
-
-def mobile_color_trunk(config: DetectorConfig, pretrained: bool) -> Trunk:
-    net: Any = timm.create_model(config.backbone, pretrained=pretrained)
-    weights, width, (middle, last) = net.state_dict(), config.stem_width, config.blocks
-    if width != net.conv_stem.out_channels:
-        second = net.blocks[0][0]
-        net.conv_stem, net.bn1 = nn.Conv2d(3, width, 3, 2, 1, bias=False), type(net.bn1)(width)
-        second.conv = nn.Conv2d(width, second.conv.out_channels, 3, 2, 1, bias=False)
-    if config.expansion:
-        for block in (*net.blocks[2], *net.blocks[3]):
-            _set_expansion(block, config.expansion)
-    load_cut_to_fit(net, weights)
-    finest = nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:2])
-    stages = Stages([finest, net.blocks[2][:middle], net.blocks[3][:last]])
+def mobile_color_trunk(backbone: str, pretrained: bool) -> Trunk:
+    net: Any = timm.create_model(backbone, pretrained=pretrained)
+    stages = Stages([nn.Sequential(net.conv_stem, net.bn1, *net.blocks[:2]), net.blocks[2], net.blocks[3][:3]])
     return nn.Sequential(stages, TopDown((64, 96, 128), 64)), (64, 64, 64)
 
 
@@ -184,8 +155,7 @@ class Branch(nn.Module):
         self.trunk, widths = trunk
         self.heads, self._channels = nn.ModuleList(), config.channels
         for level, (width, sizes) in enumerate(zip(widths, config.prior_sizes, strict=True)):
-            kernel = config.head_kernel if level < refined_maps else 3
-            head = nn.Conv2d(width, len(sizes) * config.channels, kernel, padding=kernel // 2)
+            head = nn.Conv2d(width, len(sizes) * config.channels, 3, padding=1)
             nn.init.normal_(head.weight, std=0.01)
             assert head.bias is not None
             nn.init.zeros_(head.bias)
@@ -206,7 +176,7 @@ class RDSSD(Network):
         if config.trunk == "ssd300":
             color, depth = (ssd300_trunk(config.backbone, channels, pretrained) for channels in (3, DEPTH_CHANNELS))
         else:
-            color, depth = mobile_color_trunk(config, pretrained), mobile_depth_trunk(config)
+            color, depth = mobile_color_trunk(config.backbone, pretrained), mobile_depth_trunk(config)
         self.color = Branch(color, config, config.refined_maps)
         self.depth = Branch(depth, config, 0 if config.light_depth else config.refined_maps)
         self.color_constancy = ColorConstancy() if config.color_constancy else None
@@ -283,10 +253,6 @@ PRESETS = {
         color_veto=0.5,
         outputs=("ripeness", "occluded", "stem"),
         color_constancy=True,
-        stem_width=16,
-        blocks=(5, 2),
-        expansion=2,
-        head_kernel=1,
         light_depth=True,
     ),
 }

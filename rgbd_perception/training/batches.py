@@ -52,7 +52,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         faults: list[str] = []
         size = 0
         for dataset in self.datasets:
-            marked = self._task.needs != "labels" or dataset.source.empty or dataset.source.unlabelled
+            marked = self._task.needs != "labels" or dataset.source.empty
             for index in range(len(dataset)):
                 try:
                     if faults or size > KEPT_BYTES:

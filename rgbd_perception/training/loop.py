@@ -22,7 +22,6 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.networks.cards import Checkpoint, read_card
 from rgbd_perception.networks.checkpoint import load_network, save_checkpoint
 from rgbd_perception.networks.rd_ssd import RDSSD
-from rgbd_perception.resources import weights_path
 from rgbd_perception.results import RICE_CLASSES
 from rgbd_perception.training import precision, remembering
 from rgbd_perception.training.batches import Batches
@@ -34,7 +33,6 @@ from rgbd_perception.training.run_folder import RunFolder
 from rgbd_perception.training.start import starting_point
 from rgbd_perception.training.tasks import TASKS
 from rgbd_perception.training.tasks.task import Batch, as_input
-from rgbd_perception.training.teacher import Teacher
 from rgbd_perception.training.validation import set_aside
 
 SAVE_EVERY_S = 60
@@ -68,7 +66,8 @@ class Training:
         own_depth = any(dataset[0].frame.depth_m is not None for dataset in datasets if remembers)
         if remembers and (recipe.network != "convnext_cmffm" or classes == RICE_CLASSES):
             datasets += open_all(remembering.rehearsal(recipe, folder / "rehearsal"))
-        self._card.inherit(recipe.terms, [dataset.source.credit or dataset.source.path.name for dataset in datasets])
+        credits = [dataset.source.credit or dataset.source.path.name for dataset in datasets]
+        self._card.data = list(dict.fromkeys(self._card.data + credits))
         self._batches, self._held_out = (Batches(recipe, network.config, each) for each in (datasets, self.validation))
         self._batches.check()
         self._held_out.check()
@@ -79,10 +78,6 @@ class Training:
         self._task = TASKS[recipe.network](network, recipe)
         if remembers:
             self._task.original = precision.mixed_precision(copy.deepcopy(network), self._device)
-        if recipe.teacher:
-            teacher = Checkpoint.open(weights_path(recipe.teacher, recipe.network), recipe.network)
-            self._task.teacher = Teacher(teacher, network.config, self._device)
-            self._card.inherit(teacher.card.terms, teacher.card.data)
         self._task.train().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._clean = Cleaner(network.config, self._device) if self._task.follows_hrgan else None
         self._optimizers = make_optimizers(self._task, recipe)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from rgbd_perception.datasets.source import DataSource
 from rgbd_perception.networks.cards import NetworkName
@@ -33,8 +33,6 @@ class Recipe(BaseModel):
     """Of HRGAN's VGG16 loss. At 0, VGG16 is not downloaded."""
     detector: str = ""
     """For HRGAN: a detector whose loss on the corrected images counts too. `shipped`, `permissive` or a path."""
-    teacher: str = ""
-    """A network whose answers are learned beside the labels. `shipped`, `permissive` or a path."""
     seed: int = Field(0, ge=0)
     terms: str = ""
     remember: bool = True
@@ -42,13 +40,3 @@ class Recipe(BaseModel):
     data: list[DataSource] = Field(min_length=1)
     validation: list[DataSource] = []
     """Without any, some of the data's photos are set aside."""
-
-    @model_validator(mode="after")
-    def _teacher_fits(self) -> Recipe:
-        if self.teacher and self.network == "hrgan":
-            raise ValueError("hrgan takes no `teacher`: its clean images are exact already")
-        if not self.teacher and any(source.unlabelled for source in self.data):
-            raise ValueError("data that is `unlabelled` needs a `teacher`")
-        if any(source.unlabelled for source in self.validation):
-            raise ValueError("`validation` data needs labels")
-        return self

@@ -18,6 +18,7 @@ from rgbd_perception.yaml_files import validated
 class Start(NamedTuple):
     network: Network
     card: Card
+    """With the recipe's terms added."""
     trained: bool
     """Whether every layer comes from a checkpoint."""
 
@@ -41,6 +42,7 @@ def starting_point(recipe: Recipe, begun: Card | None) -> Start:
     config = begun.config if begun else config
     changed = validated(architecture.config_type, config | recipe.changes, "the recipe's changes")
     card.format_version, card.config, card.int8_ranges = FORMAT_VERSION, changed.model_dump(mode="json"), {}
+    card.terms = " ".join(dict.fromkeys(filter(None, (card.terms, recipe.terms))))
 
     torch.manual_seed(recipe.seed)
     network = architecture.build(changed, pretrained=recipe.start == "imagenet")

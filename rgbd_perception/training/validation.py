@@ -18,8 +18,7 @@ def set_aside(datasets: Sequence[Dataset]) -> list[Dataset]:
     by_path: dict[object, Dataset] = {}
     for dataset in datasets:
         key = dataset.source.path, dataset.source.split
-        labelled = not (dataset.source.empty or dataset.source.unlabelled)
-        if key not in by_path and labelled and len(dataset) >= FEWEST_PHOTOS:
+        if key not in by_path and not dataset.source.empty and len(dataset) >= FEWEST_PHOTOS:
             by_path[key] = aside = copy.copy(dataset)
             aside.photos = dataset.photos[-min(round(SHARE * len(dataset)), MOST_PHOTOS) :]
     taken = {photo for aside in by_path.values() for photo in aside.photos}

@@ -16,7 +16,7 @@ from rgbd_perception.errors import PerceptionError
 from rgbd_perception.image_files import read_color, write_image
 from rgbd_perception.networks.cards import read_card
 from rgbd_perception.networks.checkpoint import ARCHITECTURES
-from rgbd_perception.resources import resource, weights_path
+from rgbd_perception.resources import resource
 from rgbd_perception.training import loop
 from rgbd_perception.training.optimizers import orthogonalized
 from rgbd_perception.training.recipe import Recipe
@@ -125,30 +125,6 @@ def test_train_fine_tunes_the_shipped_weights_and_evaluate_scores_them(frames, t
         "confusion.png",
         "worst.png",
     }
-
-
-@pytest.mark.parametrize("network", ["rd_ssd", "convnext_cmffm"])
-def test_a_student_learns_from_its_teacher_and_inherits_its_terms(network, frames, tmp_path):
-    data = [{"path": frames}] + [{"path": frames / "color", "unlabelled": True}] * (network == "convnext_cmffm")
-    training = loop.Training(recipe(network, frames, steps=2, start="scratch", data=data, teacher="shipped"), tmp_path)
-    list(training.run())
-    card, taught_by = read_card(training.weights), read_card(weights_path("shipped", network))
-    assert "Non-commercial" in card.terms and set(card.data) > set(taught_by.data)
-    assert read_lines(tmp_path / "log.jsonl")[-1]["teacher"] > 0
-
-
-@pytest.mark.parametrize(
-    ("network", "fields", "unlabelled", "message"),
-    [
-        ("rd_ssd", {"teacher": "shipped"}, True, "only a segmenter"),
-        ("convnext_cmffm", {}, True, "needs a `teacher`"),
-        ("hrgan", {"teacher": "shipped"}, False, "takes no `teacher`"),
-        ("rd_ssd", {"teacher": "shipped", "changes": {"outputs": ["maturity", "occluded"]}}, False, "other outputs"),
-    ],
-)
-def test_a_teacher_that_cannot_teach_is_refused(network, fields, unlabelled, message, frames, tmp_path):
-    with pytest.raises((PerceptionError, ValueError), match=message):
-        loop.Training(recipe(network, frames, data=[{"path": frames, "unlabelled": unlabelled}], **fields), tmp_path)
 
 
 def test_every_bad_file_is_named_before_training(frames, tmp_path):

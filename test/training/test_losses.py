@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from rgbd_perception.datasets.samples import FruitLabels, Sample
 from rgbd_perception.networks.outputs import FRUIT, to_ripeness
 from rgbd_perception.training import losses
-from rgbd_perception.training.tasks.detection import EMPTY_WEIGHT, OUTPUT_LOSSES, distillation_loss, fruit_labels
+from rgbd_perception.training.tasks.detection import OUTPUT_LOSSES, fruit_labels
 from rgbd_perception.training.tasks.task import collate
 
 LN2 = math.log(2)
@@ -84,14 +84,6 @@ def test_each_image_of_a_batch_is_matched_with_its_own_fruit():
         2,
     ]
     assert (~matches.negative).nonzero().tolist() == [[0, 0], [0, 1], [2, 0]]
-
-
-@pytest.mark.parametrize(("background_weight", "pull"), [(1, -1), (EMPTY_WEIGHT, 1)])
-def test_a_teachers_fruit_is_learned_unless_the_image_is_known_to_hold_none(background_weight, pull):
-    predictions, taught = torch.zeros(1, 2, 6, requires_grad=True), torch.full((1, 2, 6), 3.0)
-    distillation_loss(predictions, taught, {"background_weight": torch.tensor([background_weight])}).backward()
-    by_color, by_depth = predictions.grad[0].sign().tolist()
-    assert by_color == [min(pull, 0)] * 4 + [pull, min(pull, 0)] and not any(by_depth)
 
 
 def test_multibox_loss_against_worked_values():

@@ -20,7 +20,6 @@ from rgbd_perception.networks.outputs import (
     FRUIT,
     OUTPUTS,
     RIPENESS_SCALE,
-    VOTING_SCORE,
     channel_slices,
     to_ripeness,
 )
@@ -34,7 +33,6 @@ RIPENESS_WEIGHT = 0.25
 """Of a known ripeness, against its maturity label."""
 STEM_WEIGHT = 1.5
 CAST_WEIGHT = 2.0
-DISTILLED_BOX, DISTILLED_OUTPUTS = 0.1, 0.2
 EMPTY_WEIGHT = 4
 """Labellers miss fruit, so only an image that is known to hold none has a sure background. It counts this often."""
 DARK_LEVEL = 55
@@ -112,7 +110,7 @@ def detection_losses(
     """`stand_in` holds another network's predictions, for the labels that a fruit lacks."""
     config, predictions = network.config, raw.priors.float()
     height, width = batch["color"].shape[2:]
-    priors = network.priors(width, height).to(predictions.device, non_blocking=True)
+    priors = network.priors(width, height).to(predictions.device)
     as_in_paper = config.trunk == "ssd300"
     own = priors.chunk(2)[0]  # The branches have the same priors, so one matching serves both.
     guesses = None if as_in_paper else from_offsets(predictions.detach()[:, : len(own), BOX].mT, own.T[None]).mT
@@ -132,18 +130,6 @@ def detection_losses(
         judges = (matched < len(own)) | (config.color_veto is None or not OUTPUTS[name].needs_color)
         terms[name] = (OUTPUT_LOSSES[name](rows[:, channels], labels) * judges).sum() / max(len(rows), 1)
     return terms
-
-
-def distillation_loss(predictions: Tensor, taught: Tensor, batch: Batch) -> Tensor:
-    """Colour's priors follow the teacher's: in their score everywhere, and in the rest where it sees a fruit."""
-    predictions, taught = (each.float().chunk(2, 1)[0] for each in (predictions, taught))
-    may_hold_fruit = batch["background_weight"][:, None] != EMPTY_WEIGHT
-    scores = taught[..., FRUIT].sigmoid() * may_hold_fruit
-    weights = scores * (scores > VOTING_SCORE)
-    gaps = F.smooth_l1_loss(predictions, taught, reduction="none", beta=0.5)
-    of_fruit = DISTILLED_BOX * gaps[..., BOX].sum(2) + DISTILLED_OUTPUTS * gaps[..., FRUIT + 1 :].sum(2)
-    total = 2 * losses.focal_loss(predictions[..., FRUIT], scores).sum() + (weights * of_fruit).sum()
-    return total / weights.sum().clamp(min=1)
 
 
 class Detection(Task):
@@ -185,9 +171,6 @@ class Detection(Task):
             as_before = self.original(*inputs).priors if self.original else None
         raw = self.predict(*inputs)
         terms = detection_losses(self.network, raw, batch, as_before)
-        if self.teacher:
-            taught = self.teacher(batch["color"], batch["depth_m"]).priors
-            terms["teacher"] = distillation_loss(raw.priors, taught, batch)
         if raw.cast is not None:
             error = _error(raw.cast.float(), batch["cast"])
             terms["cast"] = CAST_WEIGHT * F.smooth_l1_loss(error, torch.zeros_like(error), beta=0.05)

@@ -6,14 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from rgbd_perception.datasets.augmentation.cereals import ripen
 from rgbd_perception.datasets.augmentation.light import Shooting, random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
-from rgbd_perception.networks.common import upsample
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
 from rgbd_perception.training import losses
 from rgbd_perception.training.tasks.task import Batch, Item, Task, color_and_depth
@@ -28,8 +26,6 @@ STRAW_MARGIN = 0.55
 There it is the commonest label, and would take every pixel in doubt. This is the logit adjustment of Menon et al.,
 2021; its size was chosen on the wheat validation tiles.
 """
-LABEL_LOGIT = 1.5
-"""Added to a teacher's logits of the classes that a pixel's label allows."""
 
 
 class Segmentation(Task):
@@ -62,8 +58,4 @@ class Segmentation(Task):
         if "straw" in classes:
             straw = allowed[:, classes.index("straw")] & (allowed.sum(1) == 1)
             margins[:, classes.index("straw"), 0, 0] = STRAW_MARGIN * straw.flatten(1).any(1)
-        terms = losses.segmentation_loss(logits + margins, allowed, spike)
-        if self.teacher:
-            taught = upsample(self.teacher(batch["color"], batch["depth_m"]), logits) + LABEL_LOGIT * allowed
-            terms["teacher"] = 2 * F.cross_entropy(logits, taught.softmax(1))
-        return terms
+        return losses.segmentation_loss(logits + margins, allowed, spike)

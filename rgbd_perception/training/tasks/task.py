@@ -15,7 +15,6 @@ from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.networks.common import Network
 from rgbd_perception.training.recipe import Recipe
-from rgbd_perception.training.teacher import Teacher
 
 Item = dict[str, np.ndarray]
 """A crop and its labels. Images are uint8, which is quick to pass between processes."""
@@ -59,7 +58,6 @@ class Task(nn.Module):
         self.network = network
         self.original: Callable[..., Any] | None = None
         """The network as it began. It stands in for the labels that the data lacks."""
-        self.teacher: Teacher | None = None
 
     @staticmethod
     def complete(sample: Sample) -> Sample:
@@ -82,13 +80,12 @@ class Task(nn.Module):
 
     @torch.no_grad()
     def mean_loss(self, network: nn.Module, batches: Sequence[Batch]) -> float:
-        """Of another form of the network, against the labels alone."""
-        own = self.predict, self.teacher
-        self.predict, self.teacher = network.eval().__call__, None  # type: ignore[method-assign]
+        """Of another form of the network."""
+        own, self.predict = self.predict, network.eval().__call__  # type: ignore[method-assign]
         try:
             return sum(term.item() for batch in batches for term in self(batch).values()) / len(batches)
         finally:
-            self.predict, self.teacher = own  # type: ignore[method-assign]
+            self.predict = own  # type: ignore[method-assign]
 
     def predict(self, *inputs: Tensor) -> Any:
         """The network's output. The loop puts a mixed-precision form of it here."""
