@@ -28,6 +28,8 @@ VOTE_IOU = 0.6
 VOTING_SCORE = 0.2
 """Voters are chosen apart from `min_score`, so that a threshold above this only filters and never moves a box."""
 MAX_CANDIDATES = 10_000
+MOST_FAINT_BOXES = 500
+"""Of those under VOTING_SCORE. A tiny `min_score` lets thousands in, and later steps compare each with each."""
 PAST_WHITE = 1.25
 """The light that a highlight mixes in is brighter than the camera can show."""
 
@@ -103,6 +105,7 @@ def to_tomatoes(
         return Tomatoes()
     rectangles = np.hstack([corners[:, :2], sides], dtype=float)[eligible]
     winners = eligible[cv2.dnn.NMSBoxes(rectangles, scores[eligible], 0, SAME_FRUIT_IOU)]  # type: ignore[arg-type]
+    winners = winners[: np.count_nonzero(scores[winners] >= VOTING_SCORE) + MOST_FAINT_BOXES]
 
     fruit, voters = np.divmod(np.flatnonzero(box_iou(corners[winners], corners) >= VOTE_IOU), len(corners))
     weights, firsts = scores[voters, None].astype(float) ** 2, fruit.searchsorted(np.arange(len(winners)))

@@ -90,3 +90,12 @@ def test_colour_constancy_ignores_exposure_and_black_padding():
     wanted = module(color)[0]
     torch.testing.assert_close(module(0.35 * color)[0], wanted, atol=0.01, rtol=0)
     torch.testing.assert_close(module(torch.nn.functional.pad(color, (0, 64)))[0][..., :64], wanted, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize(("clear", "expected"), [(100, 600), (700, 900)])
+def test_only_faint_boxes_are_limited_in_number(clear, expected):
+    corners = np.mgrid[:30, :30].reshape(2, -1) / 30
+    logits = np.where(np.arange(900) < clear, 2.0, np.linspace(-2, -4, 900))
+    predictions = np.vstack([corners, corners + 0.02, logits, np.zeros((4, 900))]).astype(np.float32)
+    scores = outputs.to_tomatoes(predictions, 0.01, (900, 900)).scores
+    np.testing.assert_allclose(scores, 1 / (1 + np.exp(-logits[:expected])), rtol=1e-5)
