@@ -34,7 +34,7 @@ def find_targets(boxes: Tomatoes, frame: RgbdFrame, tracker: Tracker | None, set
     approaches = np.where(offered[:, None], tomatoes.approaches, np.nan)
     if tracker and (wanted := offered & np.isnan(approaches[:, 0])).any() and not frame.blindness:
         approaches[wanted] = tracker.approaches(
-            wanted, lambda: find_approaches(tomatoes[wanted], frame, settings.gripper_margin)
+            wanted, lambda earlier: find_approaches(tomatoes[wanted], frame, settings.gripper_margin, earlier)
         )
     tomatoes = transformed(tomatoes.with_columns(why_not=reasons, offered=offered, approaches=approaches), frame.pose)
     if frame.blindness and not tomatoes.located.any():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from rgbd_perception.simulator.picking.arm import Arm, Grasp, Offers
 from rgbd_perception.simulator.picking.plants import SWING_ENDS_S, Plants
@@ -67,6 +68,19 @@ def test_the_arm_looks_closer_at_a_target_without_a_grasp_and_turns_back_when_th
         assert arm.follow(Offers(grasps, {"a": centre_m})) is None
         nearest_m = min(nearest_m, distance_m)
     assert (arm.turned_back, nearest_m) == (1, pytest.approx(0.29))
+
+
+def test_the_arm_tries_a_fruit_again_from_another_side(world):
+    arm, aslant = Arm(world), Rotation.from_rotvec((0, 0, 0.5)).as_matrix() @ STEM_UP
+    grip = None
+    while not (grip or arm.done):
+        centre_m = CENTRES_M[0] + arm.drift_m
+        far = int(np.linalg.norm(arm.look().pose[:3, 3] - centre_m) > 0.3)
+        grasps = (
+            [Grasp("a", centre_m, aslant, 0.06)] if arm.turned_back else [Grasp("a", centre_m, STEM_UP, 0.06)] * far
+        )
+        grip = arm.follow(Offers(grasps, {"a": centre_m}))
+    assert grip.picked and arm.turned_back == 1 and not arm.drift_m.any()
 
 
 def test_the_arm_picks_what_it_is_offered_and_its_camera_sees_that(world):

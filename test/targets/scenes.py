@@ -98,6 +98,7 @@ class Robot:
     def __init__(self, rate_hz=30, nearest_m=0.0, tracker=None, **settings):
         self.tracker, self.settings = tracker or Tracker(), PipelineSettings(**settings)
         self.rate_hz, self.nearest_m, self.frames = rate_hz, nearest_m, 0
+        self.farthest_m = np.inf
         self.ids = {}
         """Every id that each thing has had while located, by its index."""
 
@@ -109,7 +110,7 @@ class Robot:
             frame, found, self.shown = render(things, pose, nearest_m=self.nearest_m, seed=self.frames)
             self.frame = replace(
                 frame,
-                depth_m=frame.depth_m * depth_scale,
+                depth_m=frame.depth_m * (frame.depth_m < self.farthest_m) * depth_scale,
                 stamp_ns=round(self.frames * 1e9 / self.rate_hz),
                 pose=(pose if tf is None else tf) if self.settings.fixed_frame else None,
             )

@@ -9,6 +9,7 @@ It knows the fruit only from the grasps and pick targets, and its own place only
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,6 +42,8 @@ LINE_UP_M = 0.2
 """The fingertips' distance from the centre at which the image holds the whole way in, even to a beef fruit."""
 MOST_LINE_UPS, LINED_UP_RAD = 3, np.radians(6)
 """It goes in once the newest grasp agrees with its own axis to within this angle, or it has lined up so often."""
+MOST_WAYS_A_STOP, OTHER_WAY_RAD = 3, np.radians(15)
+"""Having turned back, it tries the same fruit again only if that is offered from another side."""
 ODOMETRY_DRIFT = 0.02
 """As a share of the distance along the rail. It grows in both directions, so the way back does not undo it."""
 
@@ -89,8 +92,8 @@ class Arm:
         self.turned_back = 0
         """How often it lined up, and did not go in because the way in was no longer offered."""
         self._looked_at: set[str] = set()
-        self._left: set[str] = set()
-        """The fruit from which it has turned back at this stop."""
+        self._refused: defaultdict[str, list[np.ndarray]] = defaultdict(list)
+        """For each fruit, the approaches from which it has turned back at this stop."""
         self._grip: Grip | None = None
         self._work = self._pick_the_row()
         next(self._work)
@@ -115,7 +118,7 @@ class Arm:
         for x_m in (*out, *out[-2::-1]):
             stop, failures = _stop_pose(x_m), 0
             yield from self._move_to(stop, on_rail=True)
-            self._left.clear()
+            self._refused.clear()
             while failures < MOST_FAILURES_A_STOP:
                 yield from self._wait()
                 grasp = self._best_grasp()
@@ -137,7 +140,12 @@ class Arm:
         self.waiting = False
 
     def _best_grasp(self) -> Grasp | None:
-        return next((grasp for grasp in self._offers.grasps if grasp.id not in self._left), None)
+        return next(filter(self._is_worth_trying, self._offers.grasps), None)
+
+    def _is_worth_trying(self, grasp: Grasp) -> bool:
+        refused = self._refused[grasp.id]
+        is_new = all(approach @ grasp.rotation[:, 2] < np.cos(OTHER_WAY_RAD) for approach in refused)
+        return is_new and len(refused) < MOST_WAYS_A_STOP
 
     def _grasp_of(self, name: str) -> Grasp | None:
         return next((grasp for grasp in self._offers.grasps if grasp.id == name), None)
@@ -164,7 +172,7 @@ class Arm:
             lined_up = yield from self._go_to(grasp, LINE_UP_M)
             if (newest := (yield from self._wait_for(grasp.id))) is None:
                 self.turned_back += 1
-                self._left.add(grasp.id)
+                self._refused[grasp.id].append(grasp.rotation[:, 2])
                 self._looked_at.add(grasp.id)
                 return None
             if newest.rotation[:, 2] @ lined_up.rotation[:, 2] > np.cos(LINED_UP_RAD):

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgbd_perception.frame import RgbdFrame
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets.geometry import distances, lengths, sight_frames, unit
+from rgbd_perception.targets.geometry import distances, dots, lengths, sight_frames, unit
 from rgbd_perception.targets.grasp import corridors
 from rgbd_perception.targets.grasp.corridors import APPROACHES, FEW_RAYS, RAY_RADII, RAY_XY
 from rgbd_perception.targets.locate.samples import skin_likeness
@@ -36,26 +36,48 @@ NEIGHBOUR_GAP_M = 0.03
 """Fruit with less than this between their skins are neighbours on a truss."""
 
 
-def find_approaches(targets: Tomatoes, frame: RgbdFrame, margin_m: float) -> np.ndarray:
-    """For fruit in the optical frame, the best free approach, or NaN.
+def find_approaches(
+    targets: Tomatoes, frame: RgbdFrame, margin_m: float, earlier: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For fruit in the optical frame: the best free approach or NaN, and whether this frame shows all of it free.
 
-    The line of sight is best, as the fruit hides a part of every other corridor. Failing that, the best has room to
+    The line of sight is best, as the fruit hides a part of every other corridor. Next is the approach in `earlier`
+    (NaN for none), which another view has shown free, while nothing is seen in it. Failing that, the best has room to
     spare, is little tilted, and lies in the middle of the free ones, far from the obstacles.
     """
-    frames = sight_frames(targets.positions_m)
-    clearances, free = _look_along_corridors(targets, frames, frame, targets.diameters_m / 2 + margin_m)
+    frames, radii_m = sight_frames(targets.positions_m), targets.diameters_m / 2 + margin_m
+    clearances, free, way, ends = _look_along_corridors(targets, frames, frame, radii_m)
     counts = free.sum(axis=1, keepdims=True)
     middles = free @ APPROACHES / np.maximum(counts, 1)
     merits = CLEARANCE_WORTH * clearances + APPROACHES[:, 2] + middles @ APPROACHES.T
-    merits[clearances[:, 0] >= SURE_CLEARANCE, 0] = np.inf
-    chosen = APPROACHES[np.where(free, merits, -np.inf).argmax(axis=1)]
-    return np.where(counts > 0, (frames @ chosen[..., None])[..., 0], np.nan)
+    straight_in, seen_free = free[:, 0] & (clearances[:, 0] >= SURE_CLEARANCE), counts[:, 0] > 0
+    merits[straight_in, 0] = np.inf
+    chosen = np.where(counts > 0, APPROACHES[np.where(free, merits, -np.inf).argmax(axis=1)], np.nan)
+
+    if len(rows := (np.isfinite(earlier[:, 0]) & ~straight_in).nonzero()[0]):
+        axes = dots(earlier[rows], frames[rows])
+        # One that has become tight gives way to any other. With no other, it is not withdrawn for noise.
+        least = np.where(seen_free[rows], SURE_CLEARANCE, -NOISE_M / radii_m[rows])
+        stands = _clearances_along(axes, way[rows], ends[rows], radii_m[rows, None]) > least
+        rows, axes = rows[stands], axes[stands]
+        chosen[rows], seen_free[rows] = axes, free[rows, (axes @ APPROACHES.T).argmax(axis=1)]
+    return (frames @ chosen[..., None])[..., 0], seen_free
+
+
+def _clearances_along(axes: np.ndarray, way: np.ndarray, ends: np.ndarray, radii_m: np.ndarray) -> np.ndarray:
+    """Of one corridor a fruit, by the points that were measured: what is hidden or has no depth does not count."""
+    measured = np.isfinite(ends) & (ends != OUT_OF_VIEW_Z)
+    z = np.where(measured, ends, corridors.FAR)
+    before = -(axes[:, :2] @ RAY_XY * way + axes[:, 2:] * z)
+    aside_squared = (way * RAY_RADII) ** 2 + z**2 - before**2
+    inside = (before < corridors.LENGTH_M / radii_m) & (aside_squared < (1 - NOISE_M / radii_m) ** 2)
+    return np.where(inside, -before, np.inf).min(axis=1)
 
 
 def _look_along_corridors(
     targets: Tomatoes, frames: np.ndarray, frame: RgbdFrame, radii_m: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The clearance of each (fruit, approach) for grippers of `radii_m`, and whether it is free."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The clearance of each (fruit, approach) for grippers of `radii_m`, whether it is free, and where rays ended."""
     assert frame.depth_m is not None and frame.camera is not None
     distances_m = lengths(targets.positions_m).astype(np.float32)[:, None]
     nearness, frames = radii_m.astype(np.float32)[:, None] / distances_m, frames.astype(np.float32)
@@ -78,7 +100,7 @@ def _look_along_corridors(
     if len(rows := (free & (without_depth > MOST_HOLES * beside)).any(axis=1).nonzero()[0]):
         holes = unknown[rows] & ~_in_shadow(directions[rows, :, FEW_RAYS], distances_m[rows], frame)
         free[rows] &= holes.astype(np.float32) @ crossings <= MOST_HOLES * beside[rows]
-    return clearances, free
+    return clearances, free, way, ends
 
 
 def _is_own(targets: Tomatoes, from_centre_m: np.ndarray, colors: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ STEADY_FRAMES = 3
 MOST_SETTLED = 2 * STEADY_FRAMES
 SETTLED_M = 0.012
 """A position this near to its track's agrees with it: four standard errors of a Kinect V2 at 1.5 m."""
+SHARP_M = 0.003
+"""Positions with a larger standard error, such as a beef fruit's, are averaged over that many times more frames."""
 LEAST_RIPENESS_GAIN, OCCLUSION_GAIN, LEAST_POSITION_GAIN, LEAST_HOME_GAIN = 0.1, 0.6, 0.3, 0.02
 """The weight of the newest frame in each running mean."""
 
@@ -40,7 +42,8 @@ def add_positions(
     tracks.agreements[rows] += agrees
     before_m2 = tracks.variances_m2[rows]
     kalman_gain = before_m2 / (before_m2 + variances_m2)
-    gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN), 1)
+    slowing = np.minimum(np.maximum(SHARP_M / np.sqrt(variances_m2), 2 / settled), 1)
+    gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN) * slowing, 1)
     # A fruit may swing, but keeps its size: one poor box must not make it a stranger to the next good one.
     size_gain = np.where(tracks.mapped[rows], np.minimum(gain, LEAST_POSITION_GAIN), gain)
     _blend(tracks.positions_m, rows, positions_m, gain[:, None])

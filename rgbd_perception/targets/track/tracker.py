@@ -36,7 +36,12 @@ SURE_SLACK_M, MOST_SLACK_M = 0.01, 0.1
 """Places are judged if odometry may have drifted by less than the first, or the second if no fruit in view is new."""
 APPROACH_STANDS_NS = 90_000_000
 """The search for ways in is the dearest step, and plants are slow. At 30 Hz it runs in every third frame."""
+STAYS_FREE_NS, LEAST_MOVE_M = 5 * 10**9, 0.003
+"""A corridor that was seen free is trusted while an arm lines up, if TF has moved by more than its jitter."""
 GUESSED_DEPTH_M = 1.0
+
+Search = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""`grasp.find_approaches`, given all but the earlier approaches."""
 
 
 class Tracker:
@@ -102,15 +107,21 @@ class Tracker:
         pose = self._localiser.predict(fixed_pose_of(frame, settings), elapsed_s)
         return moved(tracks.positions_m[rows], np.linalg.inv(pose)), tracks.spans_m[rows], tracks.ripeness[rows]
 
-    def approaches(self, wanted: np.ndarray, search: Callable[[], np.ndarray]) -> np.ndarray:
+    def approaches(self, wanted: np.ndarray, search: Search) -> np.ndarray:
         """The ways in to the `wanted` fruit of the last frame, in its optical frame. `search` finds them when due.
 
-        They are kept, also for when the camera is too near to see them.
+        They are kept, also for when the camera is too near to see them. A camera that moves may get the sky behind a
+        corridor that it has just seen free. Where it has not moved, it is the scene that changed.
         """
         assert self._localiser
         tracks, rows, rotation = self._tracks, self._rows[wanted], self._localiser.pose[:3, :3]
         if (tracks.search_due_ns[rows] <= tracks.now_ns).any():
-            tracks.approaches[rows] = search() @ rotation.T
+            travel_m = self._localiser.travel_m
+            has_moved = travel_m - tracks.seen_free_at_m[rows] > LEAST_MOVE_M
+            trusted = has_moved & (tracks.now_ns - tracks.seen_free_ns[rows] < STAYS_FREE_NS)
+            found, seen_free = search(np.where(trusted[:, None], tracks.approaches[rows] @ rotation, np.nan))
+            tracks.approaches[rows] = found @ rotation.T
+            tracks.seen_free_ns[rows[seen_free]], tracks.seen_free_at_m[rows[seen_free]] = tracks.now_ns, travel_m
             tracks.search_due_ns[rows] = tracks.now_ns + APPROACH_STANDS_NS
         return tracks.approaches[rows] @ rotation
 

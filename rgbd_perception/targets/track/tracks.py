@@ -62,6 +62,8 @@ class Tracks:
         self.spans_m, self.approaches = column(), column(3)
         self.search_due_ns = column(dtype=np.int64)
         """The stamp from which its approach must be searched for again."""
+        self.seen_free_ns, self.seen_free_at_m = column(dtype=np.int64), column()
+        """The stamp, and the camera's travel, when depth last showed all of that approach."""
         self.maturity_probs, self.ripeness = column(3), column()
         self.occluded_probs, self.scores = column(), column()
         self.reported_m, self.reported_covariances_m2 = column(3), column(3, 3)

@@ -21,7 +21,8 @@ SIGHT = CENTRE / np.linalg.norm(CENTRE)
 
 def approach(things, margin_m=0.015, spoil=lambda depth_m: depth_m):
     frame, boxes, _ = render(things)
-    return find_approaches(locate(boxes, frame)[:1], replace(frame, depth_m=spoil(frame.depth_m)), margin_m)[0]
+    spoiled = replace(frame, depth_m=spoil(frame.depth_m))
+    return find_approaches(locate(boxes, frame)[:1], spoiled, margin_m, np.full((1, 3), np.nan))[0][0]
 
 
 def clearance_m(points_m, way):
@@ -151,3 +152,28 @@ def test_a_grasp_lasts_while_the_camera_closes_in_until_the_way_in_overfills_the
     robot.look(things, frames=3)
     for z in np.arange(0.02, 0.29, 0.02):
         assert robot.look(things, at(z=z)).grasps.approaches[0, 2] > 0.999
+
+
+def lined_up_against_the_sky(things=(), moves=True, frames=1):
+    """The grasps after a fruit was seen with a wall behind it, and the wall then gives no depth."""
+    robot = Robot(5, fixed_frame="odom")
+    assert len(robot.look([FRUIT], frames=3).grasps) == 1
+    robot.farthest_m = 1
+    return robot.look([FRUIT, *things], at(*SIGHT * 0.05 * moves), frames=frames).grasps
+
+
+def test_a_way_in_that_was_seen_free_stands_when_the_arm_moves_and_gets_the_sky_behind_it():
+    assert lined_up_against_the_sky(frames=3).approaches[0] @ SIGHT > 0.999
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"moves": False},
+        {"frames": 26},
+        {"things": [leaf(CENTRE - 0.1 * SIGHT + (0.036, 0, 0), (0.004, 0.5, 0.004))]},
+    ],
+    ids=["depth is lost at rest", "it was seen too long ago", "a wire has come into it"],
+)
+def test_a_way_in_that_was_seen_free_is_withdrawn(change):
+    assert not lined_up_against_the_sky(**change)
