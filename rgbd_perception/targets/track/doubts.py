@@ -15,8 +15,8 @@ from rgbd_perception.targets.track.sightings import Sightings
 PART_OF_BOX = 0.7
 """A fruit is only part of a box if its size is less than this share of the box's."""
 OVERFILLS_WITHIN_M = 0.26
-WIDEST_BOX = 0.38
-"""As x / z: a beef fruit at 0.25 m. The nearer it is, the more a small error of its box moves its centre."""
+WIDEST_BOX = 0.3
+"""As x / z: a round fruit at 0.2 m. The nearer it is, the more a small error of its box moves its centre."""
 
 
 def doubtful(
