@@ -61,6 +61,13 @@ def parse_size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def parse_classes(texts: list[str] | None) -> dict[str, list[str]]:
+    """The values of `--class`."""
+    if malformed := [text for text in texts or () if "=" not in text]:
+        raise PerceptionError(f"--class {malformed[0]} must be like other=background,straw")
+    return {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in texts or ())}
+
+
 def require_unused(folder: Path) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise PerceptionError(f"{folder} exists and is not empty: choose another --out, or delete it")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from rgbd_perception.cli.common import progress, require_unused, with_options
+from rgbd_perception.cli.common import parse_classes, progress, require_unused, with_options
 from rgbd_perception.errors import PerceptionError
 from rgbd_perception.settings import WEIGHTS_SETTINGS, PipelineSettings
 from rgbd_perception.yaml_files import validated
@@ -69,8 +69,7 @@ def evaluate(
     for network in [what] if what in NETWORKS else ["rd_ssd", "convnext_cmffm"]:
         options[WEIGHTS_SETTINGS[network]] = weights
     settings = validated(PipelineSettings, options, "options")
-    if malformed := [text for text in classes or () if "=" not in text]:
-        raise PerceptionError(f"--class {malformed[0]} must be like other=background,straw")
+    meanings = parse_classes(classes)
     if out:
         require_unused(out)
     from rgbd_perception.evaluation.plots import save_plots
@@ -84,7 +83,6 @@ def evaluate(
         from rgbd_perception.evaluation.conditions import Conditions
         from rgbd_perception.evaluation.networks import EVALUATIONS, Evaluation
 
-        meanings = {name: ours.split(",") for name, ours in (text.rsplit("=", 1) for text in classes or ())}
         source = DataSource(path=data, classes=meanings, empty=empty, split=split, depth=depth, stems=stems)
         conditions = Conditions(add=add, tiled=tiled, missing_depth=missing_depth, light=light)
         scores = EVALUATIONS[what](Evaluation(source, settings, conditions, _progress))
