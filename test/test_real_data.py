@@ -83,7 +83,7 @@ def test_cherry_tomatoes_are_located_in_stereo_depth(real_data, pipeline):
 
 def test_wheat_is_told_from_its_ground(real_data):
     classes = {"head": ["spike"], "stem": ["straw"], "leaf": ["straw"]}
-    assert scores("convnext_cmffm", real_data / "wheat/val", classes=classes)["mIoU"] >= 0.65
+    assert scores("convnext_cmffm", real_data / "wheat/val", classes=classes)["mIoU"] >= 0.70
 
 
 def test_registration_on_real_kinect_frames(real_data):

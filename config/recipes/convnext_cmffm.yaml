@@ -1,14 +1,11 @@
 # The shipped segmenter. docs/models.md says where each data set comes from, and how to render the simulated ones.
 network: convnext_cmffm
 start: imagenet
-steps: 38000
-batch: 10
-crop: 192
+steps: 30000
+batch: 16
+crop: 160
 optimizer: muon
-learning_rate: 0.0015
-rate_factors:
-  color_stem: 0.4
-  color_stages: 0.7
+learning_rate: 0.0013
 terms: >-
   Non-commercial, share-alike: Laboro Tomato (CC BY-NC-SA 4.0) is among the negatives. The rice, wheat and room photos
   state no terms.
@@ -29,50 +26,59 @@ data:
     ripened: 1
     zoom: [0.08, 0.3]
     classes: {other: [straw]}
-  - path: wheat/train
+  - &wheat
+    path: wheat/train
     credit: Global Wheat Full Semantic Segmentation, doi:10.1016/j.plaphe.2025.100084 (real)
-    share: 26
+    share: 9
     ripened: 0.15
-    zoom: [0.65, 1.5]
+    zoom: [0.7, 1.4]
     classes: {head: [spike], stem: [straw], leaf: [straw]}
     invent_depth: true
     from_above: true
-  - path: wheat-vegetation
-    credit: Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real)
-    share: 3
-    ripened: 0.2
-    zoom: [0.55, 1.3]
-    classes: {vegetation: [spike, straw]}
-    invent_depth: true
-    from_above: true
+  - &taught
+    <<: *wheat
+    path: wheat-taught
+    credit: The same, and Wheat vegetation, Serouart, Madec et al., 2022, doi:10.34133/2022/9803570 (real, model-labelled)
+    share: 18
+    windrows: 0.05
+    classes: {}
+  # From so far away, the gaps in a canopy cannot be told from the straw.
+  - <<: *taught
+    share: 4
+    ripened: 0.8
+    windrows: 0.3
+    zoom: [0.2, 0.5]
+    classes: {background: [background, straw]}
   - &field
     path: sim-rice
     credit: rgbd_perception simulator, rice paddies (simulated)
-    share: 14
+    share: 12
     ripened: 0.2
+    windrows: 0.1
     zoom: [0.8, 1.2]
   # As from a higher camera, or a longer way ahead.
   - <<: *field
-    share: 12
+    share: 10
     ripened: 0.65
+    windrows: 0.3
     zoom: [0.45, 0.8]
   # What is no rice is turned golden too, so that gold alone does not mean crop.
   - path: tomato-laboro/train.json
     credit: Laboro Tomato, Laboro.AI Inc., 2020 (real)
     share: 3.5
-    ripened: 0.15
+    ripened: 0.06
     zoom: [0.6, 1.4]
     empty: true
     invent_depth: true
   - path: sim-tomato
     credit: rgbd_perception simulator, tomato rows (simulated)
     share: 1.5
-    ripened: 0.15
+    ripened: 0.06
     empty: true
   - path: nyudv2/train
     credit: NYU Depth V2, Silberman, Hoiem, Kohli and Fergus, 2012 (real)
     share: 2
-    ripened: 0.15
+    ripened: 0.06
     empty: true
 validation:
   - {path: rice-panicles/val, zoom: [1, 1], classes: {other: [background, straw]}}

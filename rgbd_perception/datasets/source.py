@@ -44,6 +44,8 @@ class DataSource(BaseModel):
     """The photos look straight down, so they may be trained any way up."""
     ripened: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of a segmenter's crops that are recoloured to the gold of ripe straw."""
+    windrows: float = Field(0, ge=0, le=1)
+    """The share of a segmenter's crops that get a band of loose straw."""
     maturity_by_hue: bool | Literal["only"] = False
     """Also teach each fruit's ripeness from the hue of its skin, lined up with this data's labels.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -57,6 +59,19 @@ def relief(depth_m: Tensor, window_px: int) -> Tensor:
     valid = (depth_m > 0).to(depth_m.dtype)
     sums = upsample(F.avg_pool2d(torch.cat([depth_m, valid], 1), window_px, ceil_mode=True), depth_m)
     return depth_m - sums[:, :1] / sums[:, 1:].clamp(min=1e-3)
+
+
+def load_cut_to_fit(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """From a larger form of it: the first channels and the middle of each kernel. What `weights` lacks stays."""
+    fitted = module.state_dict()
+    for name in fitted.keys() & weights.keys():
+        weight, shape = weights[name], fitted[name].shape
+        # timm stores some MLPs as 1x1 convolutions and some as linear layers.
+        weight = weight.reshape(*weight.shape, 1, 1) if weight.ndim < len(shape) else weight
+        for axis, length in enumerate(shape):
+            weight = weight.narrow(axis, 0 if axis < 2 else (weight.shape[axis] - length) // 2, length)
+        fitted[name] = weight.reshape(shape)
+    module.load_state_dict(fitted)
 
 
 def upsample(x: Tensor, like: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from rgbd_perception.networks.common import (
     Network,
     conv_bn_relu,
     encode_depth,
+    load_cut_to_fit,
     relief,
     upsample,
 )
@@ -42,15 +43,19 @@ class SegmenterConfig(NetworkConfig):
     classes: tuple[str, ...] = RICE_CLASSES
     canopy_relief: bool = False
     """Whether the depth branch also gets each pixel's height over its wider surroundings."""
+    color_kernel: int = 7
+    color_mlp_ratios: tuple[int, int, int, int] = (4, 4, 4, 4)
+    first_fused_stage: Literal[0, 1] = 0
+    """Depth joins at this stage, counted from 0. Fusing the first, finest one takes a third of the time."""
 
 
-CANOPY_WINDOW_PX, CANOPY_RELIEF_M = 16, 0.2
-"""In the depth branch's pixels, about a hill of rice across; and the depth of the layer that the grain hangs in."""
+CANOPY_WINDOW_PX, CANOPY_RELIEF_M = 32, 0.2
+"""In the colour branch's pixels, about a hill of rice across; and the depth of the layer that the grain hangs in."""
 
 
-def canopy_relief(depth_m: Tensor) -> Tensor:
+def canopy_relief(depth_m: Tensor, depth_stride: int) -> Tensor:
     """Depth less its mean over about one plant; 0 in a hole. Grain is on top, and stubble has little relief at all."""
-    relief_m = relief(depth_m.clamp(max=FARTHEST_M), CANOPY_WINDOW_PX)
+    relief_m = relief(depth_m.clamp(max=FARTHEST_M), CANOPY_WINDOW_PX // depth_stride)
     return (depth_m > 0).to(depth_m.dtype) * torch.tanh(relief_m / CANOPY_RELIEF_M)
 
 
@@ -113,24 +118,26 @@ class ConvNeXtCMFFM(Network):
         self._layers = layers if config.foldable else {}
         color = ConvNeXt(depths=config.color_blocks, dims=widths, **self._layers)
         del color.head
+        shapes = zip(config.color_blocks, widths, config.color_mlp_ratios, strict=True)
+        for stage, (count, channels, ratio) in zip(color.stages, shapes, strict=True):
+            stage.blocks = self._blocks(count, channels, config.color_kernel, ratio)
         if pretrained:
-            # timm stores some MLPs as 1x1 convolutions and some as linear layers; only the shape differs.
-            source = timm.create_model(config.backbone, pretrained=True).state_dict()
-            color.load_state_dict(
-                {name: source.get(name, own).view_as(own) for name, own in color.state_dict().items()}
-            )
-        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=widths, **self._layers)
-        patch = 4 // config.depth_stride
-        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, widths[0], patch, patch)
-        for stage, channels, count in zip(depth.stages, widths, config.depth_blocks, strict=True):
-            stage.blocks = nn.Sequential(*(self._depth_block(channels) for _ in range(count)))
+            load_cut_to_fit(color, timm.create_model(config.backbone, pretrained=True).state_dict())
+        first = config.first_fused_stage
+        fused_widths, patch = widths[first:], 4 * 2**first // config.depth_stride
+        depth = ConvNeXt(DEPTH_CHANNELS, depths=(1, 1, 1, 1), dims=fused_widths + widths[:first], **self._layers)
+        depth.stem[0] = nn.Conv2d(DEPTH_CHANNELS + config.canopy_relief, fused_widths[0], patch, patch)
+        depth.stages = depth.stages[: len(fused_widths)]
+        for stage, channels, count in zip(depth.stages, fused_widths, config.depth_blocks[first:], strict=True):
+            stage.blocks = self._blocks(count, channels, config.depth_kernel, config.depth_mlp_ratio)
         # The depth stem starts quiet, or its noise would drown the pretrained colour features in the first CMFFM.
         nn.init.constant_(depth.stem.get_parameter("1.weight"), 0.1)
         self.color_stem, self.color_stages = color.stem, color.stages
         self.depth_stem, self.depth_stages = depth.stem, depth.stages
         fusion = CMFFM if config.fusion == "cmffm" else Sum
-        self.fusions = nn.ModuleList(fusion(channels, width, config.reduction) for channels in widths)
-        self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in widths)
+        self.fusions = nn.ModuleList(fusion(channels, width, config.reduction) for channels in fused_widths)
+        self.skip_norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in fused_widths)
+        self.unfused_skips = nn.ModuleList(conv_bn_relu(channels, width, 1) for channels in widths[:first])
         self.decoder = nn.ModuleList(conv_bn_relu(width, width) for _ in widths[1:])
         # Each cell paints its own patch, from the decoder and from the stem, which still knows the single pixels.
         self.detail = conv_bn_relu(width + widths[0], 2 * width, 1)
@@ -148,15 +155,9 @@ class ConvNeXtCMFFM(Network):
                 variance.div_(shrink**2)
         super().ready_for_fp16()
 
-    def _depth_block(self, channels: int) -> nn.Module:
-        config = self.config
-        return ConvNeXtBlock(
-            channels,
-            kernel_size=config.depth_kernel,
-            mlp_ratio=config.depth_mlp_ratio,
-            ls_init_value=0.1,
-            **self._layers,
-        )
+    def _blocks(self, count: int, channels: int, kernel: int, mlp_ratio: int) -> nn.Sequential:
+        options: dict[str, Any] = self._layers | {"kernel_size": kernel, "mlp_ratio": mlp_ratio, "ls_init_value": 0.1}
+        return nn.Sequential(*(ConvNeXtBlock(channels, **options) for _ in range(count)))
 
     def forward(self, color: Tensor, depth_m: Tensor) -> Tensor:
         return self.unfold(self.cell_logits(color, depth_m))
@@ -175,12 +176,15 @@ class ConvNeXtCMFFM(Network):
         """At a quarter of the input's resolution, with each cell's pixels along the channels."""
         depth = encode_depth(depth_m)
         if self.config.canopy_relief:
-            depth = torch.cat([depth, canopy_relief(depth_m)], 1)
+            depth = torch.cat([depth, canopy_relief(depth_m, self.config.depth_stride)], 1)
         depth = self.depth_stem(depth)
         color = patches = self.color_stem(self.normalize(color))
-        skips = []
+        skips, color_stages = [], iter(self.color_stages)
+        for skip in self.unfused_skips:
+            color = next(color_stages)(color)
+            skips.append(skip(color))
         for color_stage, depth_stage, fusion, norm in zip(
-            self.color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
+            color_stages, self.depth_stages, self.fusions, self.skip_norms, strict=True
         ):
             color, depth, fused = fusion(color_stage(color), depth_stage(depth))
             skips.append(norm(fused))
@@ -209,13 +213,16 @@ PRESETS = {
         input_size=(416, 224),
         enlarge=False,
         backbone="convnext_atto.d2_in1k",
-        widths=(40, 80, 160, 320),
+        widths=(40, 80, 160, 192),
         color_blocks=(1, 2, 3, 1),
-        depth_blocks=(1, 1, 0, 0),
+        color_kernel=5,
+        color_mlp_ratios=(2, 4, 4, 2),
+        first_fused_stage=1,
+        depth_blocks=(0, 1, 0, 0),
         depth_kernel=3,
         depth_mlp_ratio=1,
-        depth_stride=2,
-        reduction=10,
+        depth_stride=4,
+        reduction=8,
         decoder_width=32,
         foldable=True,
         output_stride=1,

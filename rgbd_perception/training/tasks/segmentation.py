@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgbd_perception.datasets.augmentation.cereals import ripen
+from rgbd_perception.datasets.augmentation.cereals import ripen, with_windrow
 from rgbd_perception.datasets.augmentation.light import Shooting, random_shooting
 from rgbd_perception.datasets.dataset import Dataset
 from rgbd_perception.datasets.samples import Sample
 from rgbd_perception.networks.convnext_cmffm import ConvNeXtCMFFM
+from rgbd_perception.results import SPIKE
 from rgbd_perception.training import losses
 from rgbd_perception.training.tasks.task import Batch, Item, Task, color_and_depth
 
@@ -20,6 +21,8 @@ RESHOT_SHARE = 0.4
 """Of the crops, how many may be dark, blurred or noisy. The rest only change exposure, and keep their fine detail."""
 INVENTED_DEPTH_SHARE = 0.5
 """Invented depth tells nothing about the labels, so only this share of the crops that have it keep it."""
+NO_SPIKE = 254
+"""A partial label that no data set uses. By colour alone, loose straw can hardly be told from a dry crop."""
 STRAW_MARGIN = 0.55
 """Added to straw's logit in training alone, in the crops that have straw labelled.
 
@@ -39,6 +42,11 @@ class Segmentation(Task):
         frame = crop.frame
         if rng.uniform() < dataset.source.ripened:
             frame = replace(frame, color=ripen(rng, frame.color, plants=crop.labels > 0))
+        if rng.uniform() < dataset.source.windrows:
+            color, covered = with_windrow(rng, frame.color)
+            frame = replace(frame, color=color, depth_m=np.zeros_like(frame.depth_m))
+            labels = {"labels": np.where(covered, np.uint8(NO_SPIKE), crop.labels), "allowed": dataset.allowed.copy()}
+            labels["allowed"][NO_SPIKE, SPIKE] = False
         if dataset.source.invent_depth and rng.uniform() > INVENTED_DEPTH_SHARE:
             frame = replace(frame, depth_m=np.zeros_like(frame.depth_m))
         if rng.uniform() < RESHOT_SHARE:
