@@ -93,7 +93,9 @@ class Robot:
         process.send_signal(number)
         code = process.wait(30)
         with pytest.raises(ProcessLookupError):
-            os.killpg(process.pid, 0)
+            for _ in range(40):  # A helper of multiprocessing ends just after its parent, and init must then reap it.
+                os.killpg(process.pid, 0)
+                time.sleep(0.05)
         return code
 
     def close(self):

@@ -53,3 +53,4 @@ class Supervisor:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(STOP_WITHIN_S)
             child.kill()
+            child.wait()
