@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rgbd_perception.results import Tomatoes
-from rgbd_perception.targets.geometry import lengths
+from rgbd_perception.targets.geometry import between, lengths
 from rgbd_perception.targets.track.tracks import Tracks
 
 STEADY_FRAMES = 3
@@ -42,7 +42,7 @@ def add_positions(
     tracks.agreements[rows] += agrees
     before_m2 = tracks.variances_m2[rows]
     kalman_gain = before_m2 / (before_m2 + variances_m2)
-    slowing = np.minimum(np.maximum(SHARP_M / np.sqrt(variances_m2), 2 / settled), 1)
+    slowing = between(SHARP_M / np.sqrt(variances_m2), 2 / settled, 1)
     gain = np.where(agrees, np.maximum(kalman_gain, LEAST_POSITION_GAIN) * slowing, 1)
     # A fruit may swing, but keeps its size: one poor box must not make it a stranger to the next good one.
     size_gain = np.where(tracks.mapped[rows], np.minimum(gain, LEAST_POSITION_GAIN), gain)
